@@ -1,0 +1,97 @@
+cmake_minimum_required(VERSION 3.18)
+file(STRINGS VERSION version LIMIT_COUNT 1)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS VERSION)
+project(jaxrun VERSION ${version} LANGUAGES C)
+
+option(JAXRUN_WERROR "Treat warnings as errors" OFF)
+option(JAXRUN_SANITIZE "Build with ASan and UBSan" OFF)
+option(JAXRUN_TESTS "Build the C tests, which need cmocka" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(CheckSymbolExists)
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+
+# Archives come first: each shared library adds to every launch, and must exist on every host.
+function(need_library target header package)
+  find_path(${target}_INCLUDE ${header})
+  find_library(${target}_LIBRARY NAMES ${ARGN})
+  if(NOT ${target}_INCLUDE OR NOT ${target}_LIBRARY)
+    message(FATAL_ERROR "Cannot find ${header} or its library. On Debian it is in ${package}.")
+  endif()
+  add_library(${target} INTERFACE)
+  target_include_directories(${target} SYSTEM INTERFACE ${${target}_INCLUDE})
+  target_link_libraries(${target} INTERFACE ${${target}_LIBRARY})
+endfunction()
+
+need_library(uv uv.h libuv1-dev libuv_a.a libuv.a uv)
+need_library(nghttp2 nghttp2/nghttp2.h libnghttp2-dev libnghttp2.a nghttp2)
+need_library(protobuf_c protobuf-c/protobuf-c.h libprotobuf-c-dev libprotobuf-c.a protobuf-c)
+need_library(zlib zlib.h zlib1g-dev libz.a z)
+need_library(jansson jansson.h libjansson-dev libjansson.a jansson)
+find_path(bsd_INCLUDE bsd/sys/tree.h)
+find_program(PROTOC_C protoc-c)
+if(NOT bsd_INCLUDE OR NOT PROTOC_C)
+  message(FATAL_ERROR "Cannot find bsd/sys/tree.h or protoc-c. "
+    "On Debian they are in libbsd-dev and protobuf-c-compiler.")
+endif()
+
+set(CMAKE_REQUIRED_INCLUDES ${nghttp2_INCLUDE})
+set(CMAKE_REQUIRED_LIBRARIES ${nghttp2_LIBRARY})
+check_symbol_exists(nghttp2_option_set_stream_reset_rate_limit nghttp2/nghttp2.h
+  HAVE_NGHTTP2_RESET_RATE_LIMIT)
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+
+file(GLOB protos CONFIGURE_DEPENDS src/jaxwire/*.proto)
+foreach(proto IN LISTS protos)
+  get_filename_component(name ${proto} NAME_WE)
+  list(APPEND proto_sources ${generated}/${name}.pb-c.c ${generated}/${name}.pb-c.h)
+endforeach()
+add_custom_command(OUTPUT ${proto_sources} DEPENDS ${protos} VERBATIM
+  COMMAND ${PROTOC_C} --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/src/jaxwire --c_out=${generated}
+    ${protos})
+
+file(GLOB shim CONFIGURE_DEPENDS python/jaxrun/shim/*.py)
+string(REPLACE ";" "|" shim_list "${shim}")
+add_custom_command(OUTPUT ${generated}/shim_files.c DEPENDS ${shim} cmake/embed.cmake VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${generated}/shim_files.c -DINPUTS=${shim_list}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/embed.cmake)
+
+add_custom_target(generated DEPENDS ${proto_sources} ${generated}/shim_files.c)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.c)
+list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
+add_library(core STATIC ${sources} ${proto_sources} ${generated}/shim_files.c)
+target_include_directories(core PUBLIC src)
+target_include_directories(core SYSTEM PUBLIC ${generated} ${bsd_INCLUDE})
+target_compile_definitions(core PUBLIC _GNU_SOURCE
+  $<$<BOOL:${HAVE_NGHTTP2_RESET_RATE_LIMIT}>:HAVE_NGHTTP2_RESET_RATE_LIMIT>)
+target_compile_options(core PUBLIC -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla
+  -Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter -Wno-missing-field-initializers
+  -fstack-protector-strong $<$<BOOL:${JAXRUN_WERROR}>:-Werror>)
+target_link_libraries(core PUBLIC uv nghttp2 protobuf_c zlib jansson Threads::Threads
+  ${CMAKE_DL_LIBS} rt)
+if(JAXRUN_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_compile_options(core PUBLIC ${sanitizers})
+  target_link_options(core PUBLIC ${sanitizers})
+endif()
+
+add_executable(jaxrun src/cli/main.c)
+target_compile_definitions(jaxrun PRIVATE JR_VERSION="${PROJECT_VERSION}")
+target_link_libraries(jaxrun PRIVATE core)
+target_link_options(jaxrun PRIVATE -Wl,--as-needed -Wl,-z,relro -Wl,-z,now)
+install(TARGETS jaxrun)
+
+if(JAXRUN_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

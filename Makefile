@@ -1,0 +1,57 @@
+# CMake does the building. This file names the everyday commands.
+JOBS ?= $(shell nproc)
+PYTHON := .venv/bin/python
+CMAKE_FLAGS ?=
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: all demo test test-unit test-e2e test-versions test-clusters bench lint format venv clean
+
+all:
+	@scripts/need-packages build
+	@cmake -S . -B build --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
+	@cmake --build build -j $(JOBS)
+
+venv:
+	@scripts/need-venv requirements/demo.txt
+
+demo: all venv
+	build/jaxrun -n 4 --platform cpu --service native --python $(PYTHON) examples/psum.py
+
+test: test-unit test-e2e
+
+# The C tests, and the program that some end-to-end tests run, under ASan and UBSan.
+test-unit:
+	@scripts/need-packages build test
+	@cmake -S . -B build/sanitized --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug \
+		-DJAXRUN_SANITIZE=ON -DJAXRUN_TESTS=ON $(CMAKE_FLAGS) >/dev/null
+	@cmake --build build/sanitized -j $(JOBS) >/dev/null
+	cd build/sanitized && ctest --output-on-failure --output-junit ../results/unit.xml
+
+test-e2e: all
+	@scripts/need-packages test
+	@scripts/need-venv requirements/test.txt
+	$(PYTHON) -m pytest tests/e2e --junitxml build/results/e2e.xml
+
+# VERSIONS=ci is the oldest and the newest JAX; any list of versions works too.
+VERSIONS ?= all
+test-versions: all
+	@scripts/need-venv requirements/test.txt
+	$(PYTHON) -m pytest tests/versions --jax-versions "$(VERSIONS)" \
+		--junitxml build/results/versions.xml
+
+test-clusters: all
+	@scripts/need-venv requirements/test.txt
+	$(PYTHON) -m pytest tests/clusters --junitxml build/results/clusters.xml
+
+bench: all venv
+	@scripts/need-packages bench
+	$(PYTHON) bench/run.py $(BENCH)
+
+lint:
+	@scripts/lint
+
+format:
+	@scripts/lint --fix
+
+clean:
+	rm -rf build

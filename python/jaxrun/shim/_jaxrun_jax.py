@@ -1,0 +1,328 @@
+"""Points jax.distributed at this job. Loaded right after the program imports JAX."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import inspect
+import os
+import signal
+import sys
+import threading
+import time
+import urllib.parse
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import _jaxrun_agent as agent
+import _jaxrun_exit
+import _jaxrun_leave
+import jax
+
+_TLS_ARGUMENTS = ("mtls_cert_file", "mtls_key_file", "mtls_ca_file", "mtls_peer_uri_prefix")
+
+_lock = threading.RLock()
+_grant: dict[str, str] | None = None  # the agent's answer, while this process holds the rank
+_grant_pid = 0
+_membership: _jaxrun_leave.Membership | None = None
+_has_ever_joined = False
+_joined_by_itself = False
+_warned = False
+
+
+def _warn(text: str) -> None:
+    sys.stderr.write(f"jaxrun: warning: {text}\n")
+
+
+def _setting(name: str) -> Any:
+    return jax.config.values.get(name)
+
+
+def _native_module() -> Any:
+    distributed: Any = jax._src.distributed
+    return getattr(distributed, "_jax", None) or distributed.xla_extension
+
+
+@contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def _milliseconds(seconds: float | None, default: float) -> int:
+    return min(max(int((default if seconds is None else seconds) * 1000), 0), 2**62)
+
+
+def _uses_tls(arguments: dict[str, Any]) -> bool:
+    verifies = arguments.get("verify_secure_credentials")
+    if verifies is None:
+        verifies = _setting("jax_distributed_verify_secure_credentials")
+    return bool(verifies) or any(
+        arguments.get(name) or _setting(f"jax_{name}") for name in _TLS_ARGUMENTS
+    )
+
+
+def _claim(arguments: dict[str, Any]) -> dict[str, str]:
+    """Takes the rank. A call that JAX rejects keeps it, so that the next try is the same join."""
+    global _grant, _grant_pid
+    if _grant is not None and _grant_pid == os.getpid():
+        return _grant
+    heartbeat = arguments.get("heartbeat_timeout_seconds")
+    if "service_heartbeat_interval_seconds" in arguments:
+        heartbeat = arguments["service_heartbeat_interval_seconds"] * arguments.get(
+            "service_max_missing_heartbeats", 10
+        )
+    reply = agent.ask(
+        "claim",
+        {
+            "jaxlib": sys.modules["jaxlib.version"].__version__,
+            "tls": int(_uses_tls(arguments)),
+            "recoverable": int(bool(_setting("jax_enable_recoverability"))),
+            "register_ms": _milliseconds(arguments.get("initialization_timeout"), 300),
+            "shutdown_ms": _milliseconds(arguments.get("shutdown_timeout_seconds"), 300),
+            "heartbeat_ms": _milliseconds(heartbeat, 100),
+        },
+    )
+    if "refused" in reply:
+        agent.hang_up()
+        raise RuntimeError(f"jaxrun cannot let this process join: {reply['refused']}")
+    _grant, _grant_pid = reply, os.getpid()
+    _jaxrun_exit.watch()
+    return reply
+
+
+def _warn_of_other_placement(arguments: dict[str, Any]) -> None:
+    global _warned
+    size, rank = arguments.get("num_processes"), arguments.get("process_id")
+    if not _warned and (size not in (None, agent.SIZE) or rank not in (None, agent.RANK)):
+        _warned = True
+        agent.ask(
+            "warn",
+            {
+                "text": f"rank {agent.RANK} of {agent.SIZE} passed num_processes={size!r} and "
+                f"process_id={rank!r} to jax.distributed.initialize(); jaxrun's values are used"
+            },
+        )
+
+
+class _NoService:
+    """Stands in for the service that rank 0 would start."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def shutdown(self) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def _native_service(socket_path: str) -> Iterator[None]:
+    native = _native_module()
+    make_client = native.get_distributed_runtime_client
+
+    def make_local_client(address: str, *args: Any, **kwargs: Any) -> Any:
+        return make_client("unix:" + urllib.parse.quote(os.fsencode(socket_path)), *args, **kwargs)
+
+    with (
+        _replaced(native, "get_distributed_runtime_service", _NoService),
+        _replaced(native, "get_distributed_runtime_client", make_local_client),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _stock_service(address: str) -> Iterator[None]:
+    """gRPC would send even a loopback connection through https_proxy."""
+    before = os.environ.get("no_grpc_proxy")  # noqa: SIM112
+    os.environ["no_grpc_proxy"] = address.rsplit(":", 1)[0]  # noqa: SIM112
+    try:
+        yield
+    finally:
+        del os.environ["no_grpc_proxy"]  # noqa: SIM112
+        if before is not None:
+            os.environ["no_grpc_proxy"] = before  # noqa: SIM112
+
+
+def _prepare_collectives() -> None:
+    if _setting("jax_check_proxy_envs"):
+        jax.config.update("jax_check_proxy_envs", False)
+    # Up to JAX 0.5.0, ranks on CPUs have no collectives unless they ask.
+    if _setting("jax_cpu_collectives_implementation") == "none":
+        jax.config.update("jax_cpu_collectives_implementation", "gloo")
+
+
+def _wrap_state_initialize(initialize: Callable[..., None]) -> Callable[..., None]:
+    signature = inspect.signature(initialize)
+
+    @functools.wraps(initialize)
+    def join(state: Any, *args: Any, **kwargs: Any) -> None:
+        global _membership, _has_ever_joined
+        call = signature.bind(state, *args, **kwargs)
+        call.apply_defaults()
+        arguments = call.arguments
+        with _lock:
+            if _membership is not None and _membership.shutdown_is_owed:
+                state.shutdown()
+            if state.client is not None:
+                raise RuntimeError("distributed.initialize should only be called once.")
+            grant = _claim(arguments)
+            _has_ever_joined = True
+            _warn_of_other_placement(arguments)
+            _prepare_collectives()
+            placement = {
+                "coordinator_address": grant["coordinator"],
+                "coordinator_bind_address": grant.get("bind"),
+                "num_processes": agent.SIZE,
+                "process_id": agent.RANK,
+                "cluster_detection_method": None,  # which finds _Cluster first
+            }
+            arguments.update({name: placement[name] for name in placement if name in arguments})
+            native = "socket" in grant
+            with (
+                _native_service(grant["socket"]) if native else _stock_service(grant["coordinator"])
+            ):
+                initialize(*call.args, **call.kwargs)
+            _membership = _jaxrun_leave.Membership(
+                native=native,
+                shutdown_ms=_milliseconds(arguments.get("shutdown_timeout_seconds"), 300),
+                joined_at=time.monotonic(),
+            )
+
+    return join
+
+
+def _wrap_state_shutdown(shutdown: Callable[[Any], None]) -> Callable[[Any], None]:
+    @functools.wraps(shutdown)
+    def leave(state: Any) -> None:
+        global _grant, _membership, _joined_by_itself
+        if _membership is None or state.client is None:
+            shutdown(state)
+        elif _membership.leave(state, shutdown):
+            _grant = _membership = None
+            _joined_by_itself = False
+            # An exiting process holds the rank to its end, so that the agent can still kill it.
+            if not _jaxrun_exit.has_ended():
+                agent.hang_up()
+
+    return leave
+
+
+def _wrap_public_initialize(initialize: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(initialize)
+    def initialize_unless_joined(*args: Any, **kwargs: Any) -> None:
+        if not _joined_by_itself:
+            initialize(*args, **kwargs)
+
+    return initialize_unless_joined
+
+
+def _join_unasked() -> None:
+    global _joined_by_itself
+    own_handler = signal.getsignal(signal.SIGTERM)
+    jax._src.distributed.global_state.initialize()
+    _joined_by_itself = True
+    # Joining installs JAX's preemption handler, which a program with its own did not ask for.
+    if callable(own_handler) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, own_handler)
+
+
+def _wrap_backends(backends: Callable[[], Any], auto_join_pid: int) -> Callable[[], Any]:
+    @functools.wraps(backends)
+    def join_then_backends() -> Any:
+        if os.getpid() == auto_join_pid:
+            with _lock:
+                if not _has_ever_joined:
+                    _join_unasked()
+        return backends()
+
+    return join_then_backends
+
+
+def _wrap_gloo(make_collectives: Callable[..., Any]) -> Callable[..., Any]:
+    """Gloo's own choice, the address of the host's name, is often one that peers cannot reach."""
+
+    def make_reachable_collectives(*args: Any, **kwargs: Any) -> Any:
+        if _grant is not None and len(args) < 2 and not {"hostname", "interface"} & kwargs.keys():
+            kwargs["hostname"] = _grant["collectives_host"]
+        return make_collectives(*args, **kwargs)
+
+    return make_reachable_collectives
+
+
+def _register_cluster() -> None:
+    """For code that asks JAX whether it is in a cluster. It also comes before JAX's detection of
+    Slurm and MPI, which would leave each rank one GPU."""
+    base: Any = jax._src.clusters.ClusterEnv
+
+    class _Cluster(base):  # type: ignore[misc]
+        name = "jaxrun"
+
+        @classmethod
+        def is_env_present(cls) -> bool:
+            return True
+
+        @classmethod
+        def get_coordinator_address(cls, *args: Any, **kwargs: Any) -> str:
+            return _grant["coordinator"] if _grant is not None else "localhost:20000"
+
+        @classmethod
+        def get_process_count(cls) -> int:
+            return agent.SIZE
+
+        @classmethod
+        def get_process_id(cls) -> int:
+            return agent.RANK
+
+    base._cluster_types.remove(_Cluster)
+    base._cluster_types.insert(0, _Cluster)
+
+
+def _before_jax_cleans_up() -> None:
+    if _membership is not None:
+        _membership.prepare_exit(jax._src.distributed.global_state)
+
+
+def _install_joining() -> None:
+    distributed: Any = jax._src.distributed
+    state = distributed.State
+    state.initialize, state.shutdown = (
+        _wrap_state_initialize(state.initialize),
+        _wrap_state_shutdown(state.shutdown),
+    )
+    distributed.initialize = _wrap_public_initialize(distributed.initialize)
+    jax.distributed.initialize = distributed.initialize
+    # Exit handlers run in reverse, and importing JAX has just registered its own.
+    atexit.register(_before_jax_cleans_up)
+
+
+def _install_gloo_address() -> None:
+    native = _native_module()
+    if hasattr(native, "make_gloo_tcp_collectives"):
+        native.make_gloo_tcp_collectives = _wrap_gloo(native.make_gloo_tcp_collectives)
+
+
+def install(auto_join_pid: int | None) -> None:
+    """With `auto_join_pid`, that process joins when it first uses a backend."""
+
+    def _install_auto_join() -> None:
+        bridge: Any = jax._src.xla_bridge
+        if auto_join_pid is not None:
+            bridge.backends = _wrap_backends(bridge.backends, auto_join_pid)
+
+    steps = {
+        "jax.distributed": _install_joining,
+        "cluster detection": _register_cluster,
+        "Gloo": _install_gloo_address,
+        "backends": _install_auto_join,
+    }
+    for part, step in steps.items():
+        # A JAX that has moved these internals must still import.
+        try:
+            step()
+        except (AttributeError, ValueError) as error:
+            _warn(f"cannot hook into this JAX's {part} ({error}); look for a newer jaxrun")

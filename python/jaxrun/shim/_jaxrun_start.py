@@ -1,0 +1,30 @@
+"""What every Python in a rank does at start-up: next to nothing, until it imports JAX or fails."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import _jaxrun_exit
+import _jaxrun_imports
+
+
+def start(folder: str) -> None:
+    # A child inherits the variable with its parent's pid in it. An exec keeps the pid.
+    pid = str(os.getpid())
+    outermost = os.environ.setdefault("JAXRUN_SHIM_OUTERMOST", pid) == pid
+    init_mode = os.environ.get("JAXRUN_SHIM_INIT", "auto")
+
+    def on_jax_imported() -> None:
+        import _jaxrun_jax
+
+        auto = init_mode == "auto" and outermost
+        _jaxrun_jax.install(auto_join_pid=int(pid) if auto else None)
+
+    _jaxrun_imports.install(folder)
+    if init_mode != "off":
+        _jaxrun_imports.after_import("jax", on_jax_imported)
+    if outermost:
+        _jaxrun_exit.watch()
+        _jaxrun_imports.when_missing("jax", _jaxrun_exit.explain_missing_jax_once)
+    sys.path_importer_cache.pop(folder, None)

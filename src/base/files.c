@@ -1,0 +1,94 @@
+#include "base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int jr_write_all(int fd, const void *data, size_t len)
+{
+    for (size_t done = 0; done < len;) {
+        ssize_t wrote = write(fd, (const char *)data + done, len - done);
+        if (wrote >= 0)
+            done += (size_t)wrote;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return -1;
+    }
+    return 0;
+}
+
+int jr_read_file(const char *path, size_t limit, struct jr_buf *out)
+{
+    JR_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return -1;
+    while (limit > 0) {
+        size_t room = JR_MIN(limit, 16 * JR_KIB);
+        ssize_t got = read(fd, jr_buf_reserve(out, room), room);
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got <= 0)
+            return (int)got;
+        jr_buf_commit(out, (size_t)got);
+        limit -= (size_t)got;
+    }
+    return 0;
+}
+
+static int write_file(const char *path, struct jr_span content, bool durable)
+{
+    JR_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (fd < 0 || jr_write_all(fd, content.data, content.len) < 0 || (durable && fsync(fd) < 0))
+        return -1;
+    return close(jr_take_fd(&fd));
+}
+
+int jr_write_file(const char *path, struct jr_span content)
+{
+    return write_file(path, content, false);
+}
+
+int jr_write_file_atomically(const char *path, struct jr_span content)
+{
+    JR_AUTO_FREE char *draft = jr_format("%s.%d.tmp", path, (int)getpid());
+    if (write_file(draft, content, true) == 0 && rename(draft, path) == 0)
+        return 0;
+    int saved = errno;
+    unlink(draft);
+    errno = saved;
+    return -1;
+}
+
+int jr_make_folders(const char *path)
+{
+    size_t len = 0;
+    do {
+        len += strspn(path + len, "/");
+        len += strcspn(path + len, "/");
+        JR_AUTO_FREE char *prefix = jr_strndup(path, len);
+        if (access(prefix, F_OK) < 0 && mkdir(prefix, 0777) < 0 && errno != EEXIST)
+            return -1;
+    } while (path[len] != '\0');
+
+    struct stat info;
+    if (stat(path, &info) < 0)
+        return -1;
+    errno = ENOTDIR;
+    return S_ISDIR(info.st_mode) ? 0 : -1;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
+{
+    return remove(path);
+}
+
+int jr_remove_tree(const char *path)
+{
+    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}

@@ -1,0 +1,22 @@
+/* Whole-file and whole-tree operations. Each returns 0, or -1 with errno set. */
+#pragma once
+
+#include "base/buf.h"
+
+/* Waits where `fd` is non-blocking and full. */
+int jr_write_all(int fd, const void *data, size_t len);
+
+/* Appends the file's first `limit` bytes to `out`. */
+JR_CHECKED int jr_read_file(const char *path, size_t limit, struct jr_buf *out);
+
+/* Creates or replaces the file. */
+JR_CHECKED int jr_write_file(const char *path, struct jr_span content);
+
+/* As above, but readers see the old file or the whole new one, even after a power cut. */
+JR_CHECKED int jr_write_file_atomically(const char *path, struct jr_span content);
+
+/* As mkdir -p. */
+JR_CHECKED int jr_make_folders(const char *path);
+
+/* As rm -r. Follows no link and enters no other file system. */
+int jr_remove_tree(const char *path);

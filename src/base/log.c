@@ -1,0 +1,47 @@
+#include "base/log.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/buf.h"
+#include "base/files.h"
+#include "base/text.h"
+
+static enum jr_log_level threshold = JR_LOG_WARN;
+static jr_log_sink *current_sink;
+static void *sink_ctx;
+
+void jr_log_set_level(enum jr_log_level level)
+{
+    threshold = level;
+}
+
+bool jr_log_enabled(enum jr_log_level level)
+{
+    return level <= threshold;
+}
+
+void jr_log_set_sink(jr_log_sink *sink, void *ctx)
+{
+    current_sink = sink;
+    sink_ctx = ctx;
+}
+
+void jr_log(enum jr_log_level level, const char *format, ...)
+{
+    if (!jr_log_enabled(level))
+        return;
+    va_list args;
+    va_start(args, format);
+    JR_AUTO_FREE char *text = jr_vformat(format, args);
+    va_end(args);
+
+    JR_AUTO_BUF struct jr_buf line = {0};
+    jr_buf_add_text(&line, level == JR_LOG_WARN ? "jaxrun: warning: " : "jaxrun: ");
+    jr_text_add_printable(&line, text, strlen(text));
+    jr_buf_add_text(&line, "\n");
+    if (current_sink != NULL)
+        current_sink(sink_ctx, line.data, line.len);
+    else
+        jr_write_all(STDERR_FILENO, line.data, line.len);
+}

@@ -1,0 +1,17 @@
+/* jaxrun's own messages: one line each, on stderr, after "jaxrun: ". Main thread only. */
+#pragma once
+
+#include "base/util.h"
+
+enum jr_log_level { JR_LOG_ERROR, JR_LOG_WARN, JR_LOG_INFO, JR_LOG_DEBUG };
+
+typedef void jr_log_sink(void *ctx, const char *line, size_t len);
+
+void jr_log_set_level(enum jr_log_level level);
+bool jr_log_enabled(enum jr_log_level level);
+
+/* Sends lines to `sink`; with NULL, straight to stderr again. */
+void jr_log_set_sink(jr_log_sink *sink, void *ctx);
+
+/* Control characters are escaped, so users' text cannot forge a line or drive the terminal. */
+void jr_log(enum jr_log_level level, const char *format, ...) JR_PRINTF(2, 3);

@@ -1,0 +1,157 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#define MAX_DURATION_MS (10.0 * 365 * 24 * 3600 * 1000)
+
+bool jr_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool jr_ends_with(const char *text, const char *suffix)
+{
+    size_t len = strlen(text), suffix_len = strlen(suffix);
+    return len >= suffix_len && strcmp(text + len - suffix_len, suffix) == 0;
+}
+
+static struct jr_span trim(struct jr_span text)
+{
+    while (text.len > 0 && isspace((unsigned char)text.data[0]))
+        text = (struct jr_span){text.data + 1, text.len - 1};
+    while (text.len > 0 && isspace((unsigned char)text.data[text.len - 1]))
+        text.len--;
+    return text;
+}
+
+bool jr_parse_int(struct jr_span text, int64_t min, int64_t max, int64_t *value)
+{
+    text = trim(text);
+    bool negative = text.len > 0 && text.data[0] == '-';
+    size_t at = negative || (text.len > 0 && text.data[0] == '+') ? 1 : 0;
+    if (at == text.len)
+        return false;
+    int64_t number = 0;
+    for (; at < text.len; at++) {
+        int digit = text.data[at] - '0';
+        if (digit < 0 || digit > 9 || __builtin_mul_overflow(number, 10, &number) ||
+            __builtin_add_overflow(number, negative ? -digit : digit, &number))
+            return false;
+    }
+    if (number < min || number > max)
+        return false;
+    *value = number;
+    return true;
+}
+
+bool jr_parse_duration(const char *text, int64_t *ms)
+{
+    static const struct {
+        const char *name;
+        double ms;
+    } units[] = {{"", 1000}, {"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}};
+
+    text += strspn(text, " \t");
+    char *end = NULL;
+    double number = strtod(text, &end);
+    /* strtod() also takes signs, exponents, hexadecimal and "inf". */
+    if (end == text || (size_t)(end - text) != strspn(text, "0123456789."))
+        return false;
+    for (size_t i = 0; i < JR_COUNT(units); i++) {
+        double total = number * units[i].ms;
+        if (jr_span_equal(trim(jr_span_of(end)), jr_span_of(units[i].name)) &&
+            total <= MAX_DURATION_MS) {
+            *ms = (int64_t)(total * 2 + 1) / 2;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct jr_short_text jr_duration_text(int64_t ms)
+{
+    struct jr_short_text out;
+    int64_t seconds = ms / 1000;
+    if (seconds < 600)
+        snprintf(out.text, sizeof out.text, "%.1f s", (double)ms / 1000);
+    else if (seconds < 3600)
+        snprintf(out.text, sizeof out.text, "%dm %ds", (int)(seconds / 60), (int)(seconds % 60));
+    else
+        snprintf(out.text, sizeof out.text, "%" PRId64 "h %dm", seconds / 3600,
+                 (int)(seconds / 60 % 60));
+    return out;
+}
+
+struct jr_short_text jr_signal_name(int signo)
+{
+    /* sigabbrev_np() needs glibc 2.32, which many clusters lack. */
+#define NAMED(signal) [signal] = #signal
+    static const char *const names[] = {
+        NAMED(SIGHUP),  NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),  NAMED(SIGTRAP),
+        NAMED(SIGABRT), NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL), NAMED(SIGUSR1),
+        NAMED(SIGSEGV), NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM),
+        NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGSYS),
+    };
+#undef NAMED
+    struct jr_short_text out;
+    if (signo > 0 && (size_t)signo < JR_COUNT(names) && names[signo] != NULL)
+        snprintf(out.text, sizeof out.text, "%s", names[signo]);
+    else
+        snprintf(out.text, sizeof out.text, "signal %d", signo);
+    return out;
+}
+
+/* The length of the character at `text`, or 0 if it is not well-formed UTF-8. */
+static size_t decode(const unsigned char *text, size_t available, uint32_t *code)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    *code = text[0];
+    if (text[0] < 0x80)
+        return 1;
+    size_t len = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
+    if (text[0] < 0xc0 || text[0] > 0xf4 || len > available)
+        return 0;
+    *code &= 0x7fU >> len;
+    for (size_t i = 1; i < len; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (text[i] & 0x3fU);
+    }
+    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code < smallest[len] || *code > 0x10ffff || surrogate ? 0 : len;
+}
+
+static void add_escaped(struct jr_buf *out, const char *text, size_t len, bool keep_controls)
+{
+    const unsigned char *bytes = (const unsigned char *)text;
+    for (size_t at = 0; at < len;) {
+        uint32_t code;
+        size_t width = decode(bytes + at, len - at, &code);
+        bool control = (code < 0x20 && code != '\t') || (code >= 0x7f && code < 0xa0);
+        if (width > 0 && (keep_controls || !control)) {
+            jr_buf_add(out, text + at, width);
+            at += width;
+        } else if (bytes[at] == '\n') {
+            jr_buf_add_text(out, "\\n");
+            at++;
+        } else {
+            jr_buf_printf(out, "\\x%02x", bytes[at++]);
+        }
+    }
+}
+
+char *jr_text_utf8(const char *text)
+{
+    struct jr_buf out = {0};
+    add_escaped(&out, text, strlen(text), true);
+    return jr_buf_take(&out);
+}
+
+void jr_text_add_printable(struct jr_buf *out, const char *text, size_t len)
+{
+    add_escaped(out, text, len, false);
+}

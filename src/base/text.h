@@ -1,0 +1,27 @@
+/* Reading and writing the small pieces of text that people type and read. */
+#pragma once
+
+#include "base/buf.h"
+
+bool jr_starts_with(const char *text, const char *prefix);
+bool jr_ends_with(const char *text, const char *suffix);
+
+/* A whole decimal number from `min` to `max`. Blanks around it are allowed. */
+JR_CHECKED bool jr_parse_int(struct jr_span text, int64_t min, int64_t max, int64_t *value);
+
+/* Seconds, or a number with ms, s, m or h; fractions are allowed. At most ten years. */
+JR_CHECKED bool jr_parse_duration(const char *text, int64_t *ms);
+
+struct jr_short_text {
+    char text[32];
+};
+
+/* "0.3 s", "41.3 s", "12m 5s", "3h 20m" */
+struct jr_short_text jr_duration_text(int64_t ms);
+/* "SIGSEGV", or "signal 40" */
+struct jr_short_text jr_signal_name(int signo);
+
+/* Valid UTF-8 without NULs, as JSON needs: other bytes become \xNN. The caller frees it. */
+char *jr_text_utf8(const char *text);
+/* Appends one printable line: as above, and control characters are escaped too. */
+void jr_text_add_printable(struct jr_buf *out, const char *text, size_t len);

@@ -1,0 +1,60 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/buf.h"
+#include "cli/options.h"
+
+static const char run_usage[] =
+    "Starts a multi-process JAX job, and looks after it until it ends.\n"
+    "\n"
+    "Usage:\n"
+    "  jaxrun [options] SCRIPT.py [args]\n"
+    "  jaxrun [options] -m MODULE [args]\n"
+    "  jaxrun [options] -- COMMAND [args]\n"
+    "  jaxrun serve --listen HOST:PORT -n N\n";
+
+static const char run_notes[] =
+    "{rank}, {local_rank} and {attempt} are filled in within --env values and --wrap.\n"
+    "\n"
+    "Examples:\n"
+    "  jaxrun -n 4 train.py --lr 0.1\n"
+    "  jaxrun -n 2 --platform cpu --devices-per-proc 4 --log-dir logs train.py\n";
+
+static const char serve_usage[] =
+    "Runs JAX's coordination service alone, on TCP, until SIGINT or SIGTERM.\n"
+    "Anyone who can reach the port can use it.\n"
+    "\n"
+    "Usage:\n"
+    "  jaxrun serve --listen HOST:PORT -n N [options]\n";
+
+static void print_option(const struct jr_option *option)
+{
+    JR_AUTO_BUF struct jr_buf form = {0};
+    if (option->letter != '\0')
+        jr_buf_printf(&form, "-%c%s", option->letter, option->name != NULL ? ", " : "");
+    if (option->name != NULL)
+        jr_buf_printf(&form, "--%s", option->name);
+    if (option->value != NULL)
+        jr_buf_printf(&form, " %s", option->value);
+    if (form.len > 27)
+        printf("  %s\n  %-27s %s\n", form.data, "", option->help);
+    else
+        printf("  %-27s %s\n", jr_buf_text(&form), option->help);
+}
+
+void jr_print_help(enum jr_command command)
+{
+    fputs(command == JR_COMMAND_RUN ? run_usage : serve_usage, stdout);
+    const char *group = "";
+    for (size_t i = 0; i < jr_option_count; i++) {
+        const struct jr_option *option = &jr_option_table[i];
+        if (!(option->commands & (int)command))
+            continue;
+        if (strcmp(option->group, group) != 0)
+            printf("\n%s:\n", option->group);
+        group = option->group;
+        print_option(option);
+    }
+    printf("\nA time T is in seconds, or carries ms, s, m or h.\n%s",
+           command == JR_COMMAND_RUN ? run_notes : "");
+}

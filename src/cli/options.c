@@ -1,0 +1,138 @@
+#include "cli/options.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "base/text.h"
+
+static void *field_of(struct jr_options *options, const struct jr_option *option)
+{
+    return (char *)options + option->offset;
+}
+
+static bool is_named(const struct jr_option *option, struct jr_span typed)
+{
+    if (typed.data[1] != '-')
+        return typed.data[1] == option->letter;
+    if (option->name == NULL || strlen(option->name) != typed.len - 2)
+        return false;
+    for (size_t i = 2; i < typed.len; i++) {
+        if ((typed.data[i] == '_' ? '-' : typed.data[i]) != option->name[i - 2])
+            return false;
+    }
+    return true;
+}
+
+static const struct jr_option *find(enum jr_command command, struct jr_span typed)
+{
+    for (size_t i = 0; i < jr_option_count; i++) {
+        if ((jr_option_table[i].commands & (int)command) && is_named(&jr_option_table[i], typed))
+            return &jr_option_table[i];
+    }
+    return NULL;
+}
+
+static bool parse_choice(const char *choices, const char *value, int *index)
+{
+    for (int i = 0;; i++) {
+        size_t len = strcspn(choices, "|");
+        if (len == strlen(value) && strncasecmp(choices, value, len) == 0) {
+            *index = i;
+            return true;
+        }
+        if (choices[len] == '\0')
+            return false;
+        choices += len + 1;
+    }
+}
+
+static int store(struct jr_options *options, const struct jr_option *option, struct jr_span typed,
+                 const char *value, struct jr_error *err)
+{
+    void *field = field_of(options, option);
+    jr_error_set(err, JR_EXIT_USAGE, "%.*s cannot be '%s'", (int)typed.len, typed.data, value);
+    switch (option->type) {
+    case JR_OPTION_COUNT:
+        if (jr_parse_int(jr_span_of(value), option->min, option->max, field))
+            return 0;
+        return jr_error_hint(err, "give a whole number from %" PRId64 " to %" PRId64, option->min,
+                             option->max);
+    case JR_OPTION_DURATION:
+        if (jr_parse_duration(value, field) && *(int64_t *)field >= option->min)
+            return 0;
+        return jr_error_hint(err, "give seconds, or a number with ms, s, m or h, such as 90s%s",
+                             option->min > 0 ? "; it must be above 0" : "");
+    case JR_OPTION_CHOICE:
+        if (parse_choice(option->value, value, field))
+            return 0;
+        return jr_error_hint(err, "choose among %s", option->value);
+    default:
+        if (value[0] == '\0')
+            return jr_error_hint(err, "give it a value: %s", option->value);
+        if (option->type == JR_OPTION_TEXTS)
+            jr_strings_add(field, value);
+        else
+            *(const char **)field = value;
+        return 0;
+    }
+}
+
+/* Reads the option at `*args`, and steps past it and its value. */
+static int parse_one(enum jr_command command, char ***args, struct jr_options *options,
+                     struct jr_error *err)
+{
+    const char *arg = *(*args)++;
+    struct jr_span typed = {arg, arg[1] == '-' ? strcspn(arg, "=") : 2};
+    const char *value = arg[typed.len] == '\0' ? NULL : arg + typed.len + (arg[typed.len] == '=');
+    const struct jr_option *option = find(command, typed);
+    if (option == NULL) {
+        jr_error_set(err, JR_EXIT_USAGE, "unknown option %.*s", (int)strcspn(arg, "="), arg);
+        return command == JR_COMMAND_SERVE
+                   ? jr_error_hint(err, "see jaxrun serve --help")
+                   : jr_error_hint(err, "see jaxrun --help; the script's own options go after it");
+    }
+    if (option->type == JR_OPTION_SWITCH) {
+        *(bool *)field_of(options, option) = true;
+        return value == NULL ? 0
+                             : jr_error_set(err, JR_EXIT_USAGE, "%.*s takes no value",
+                                            (int)typed.len, typed.data);
+    }
+    /* `--log-dir --tag never` has lost a value; it does not name a folder "--tag". */
+    if (value == NULL && **args != NULL && !jr_starts_with(**args, "--"))
+        value = *(*args)++;
+    if (value == NULL) {
+        jr_error_set(err, JR_EXIT_USAGE, "%s needs a value", arg);
+        return jr_error_hint(err, "write it as %s %s", arg, option->value);
+    }
+    return store(options, option, typed, value, err);
+}
+
+int jr_options_parse(enum jr_command command, char **args, struct jr_options *options,
+                     struct jr_error *err)
+{
+    *options = (struct jr_options){.log_level = JR_LOG_WARN};
+    for (size_t i = 0; i < jr_option_count; i++) {
+        const struct jr_option *option = &jr_option_table[i];
+        if (option->type == JR_OPTION_COUNT || option->type == JR_OPTION_DURATION)
+            *(int64_t *)field_of(options, option) = -1;
+    }
+    /* All that follows a module is the module's. */
+    while (*args != NULL && (*args)[0] == '-' && (*args)[1] != '\0' && options->module == NULL) {
+        if (strcmp(*args, "--") == 0) {
+            options->is_command = true;
+            args++;
+            break;
+        }
+        if (parse_one(command, &args, options, err) < 0)
+            return -1;
+    }
+    options->operands = args;
+    return 0;
+}
+
+void jr_options_free(struct jr_options *options)
+{
+    jr_strings_free(&options->env);
+}

@@ -1,0 +1,46 @@
+/* The job's state machine: it serves the ranks' calls, decides when and why the job ends, and
+ * tells the agents. No sockets, and time is an argument. */
+#pragma once
+
+#include "base/log.h"
+#include "coord/messages.h"
+
+/* How long the first failure waits for a better cause. */
+#define JR_BLAME_WINDOW_MS 250
+/* How long a rank that has failed may take over its exit handlers, at least. */
+#define JR_EXIT_ALLOWANCE_MS 2000
+
+struct jr_coordinator_config {
+    int size, tasks;
+    int64_t grace_ms, failure_grace_ms;
+    uint64_t incarnation;
+    bool stock; /* until a rank says otherwise */
+};
+
+/* Hooks must not call back into the coordinator. */
+struct jr_coordinator_hooks {
+    void *ctx;
+    jr_reply_fn *reply;
+    void (*order)(void *ctx, int task, const struct jr_order *order);
+    void (*say)(void *ctx, enum jr_log_level level, const char *text);
+};
+
+struct jr_coordinator;
+
+struct jr_coordinator *jr_coordinator_new(int64_t now, struct jr_coordinator_config config,
+                                          struct jr_coordinator_hooks hooks);
+void jr_coordinator_free(struct jr_coordinator *coordinator); /* accepts NULL */
+
+void jr_coordinator_call(struct jr_coordinator *coordinator, int64_t now, struct jr_caller caller,
+                         const struct jr_request *request);
+void jr_coordinator_cancel(struct jr_coordinator *coordinator, struct jr_caller caller);
+/* The event's task and rank must be in the job. */
+void jr_coordinator_event(struct jr_coordinator *coordinator, int64_t now,
+                          const struct jr_event *event);
+
+/* When jr_coordinator_tick() is next due, or JR_NEVER. */
+int64_t jr_coordinator_deadline(struct jr_coordinator *coordinator);
+void jr_coordinator_tick(struct jr_coordinator *coordinator, int64_t now);
+
+/* Final once JR_ORDER_FINISH has gone out. */
+const struct jr_verdict *jr_coordinator_verdict(const struct jr_coordinator *coordinator);

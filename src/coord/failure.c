@@ -1,0 +1,41 @@
+#include "coord/failure.h"
+
+struct jr_failure *jr_failure_new(enum jr_failure_kind kind, int rank, int status, char *detail)
+{
+    struct jr_failure *failure = jr_alloc(1, sizeof *failure);
+    *failure = (struct jr_failure){.kind = kind, .rank = rank, .status = status};
+    failure->detail = detail;
+    return failure;
+}
+
+struct jr_failure *jr_failure_copy(const struct jr_failure *failure)
+{
+    struct jr_failure *copy = jr_alloc(1, sizeof *copy);
+    *copy = *failure;
+    copy->detail = jr_strdup(failure->detail);
+    copy->traceback = jr_strdup(failure->traceback);
+    copy->frames = jr_strdup(failure->frames);
+    copy->hint = jr_strdup(failure->hint);
+    return copy;
+}
+
+void jr_failure_free(struct jr_failure *failure)
+{
+    if (failure == NULL)
+        return;
+    free(failure->detail);
+    free(failure->traceback);
+    free(failure->frames);
+    free(failure->hint);
+    free(failure);
+}
+
+const char *jr_failure_kind_name(enum jr_failure_kind kind)
+{
+    static const char *const names[] = {
+        [JR_FAILURE_EXCEPTION] = "exception", [JR_FAILURE_EXIT] = "exit",
+        [JR_FAILURE_SIGNAL] = "signal",       [JR_FAILURE_HANG] = "hang",
+        [JR_FAILURE_LOST_TASK] = "lost_task", [JR_FAILURE_JOIN_TIMEOUT] = "join_timeout",
+    };
+    return names[kind];
+}

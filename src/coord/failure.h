@@ -1,0 +1,36 @@
+/* How one rank or task failed. */
+#pragma once
+
+#include "base/util.h"
+
+enum jr_failure_kind {
+    JR_FAILURE_EXCEPTION,
+    JR_FAILURE_EXIT,
+    JR_FAILURE_SIGNAL,
+    JR_FAILURE_HANG,
+    JR_FAILURE_LOST_TASK,
+    JR_FAILURE_JOIN_TIMEOUT,
+};
+
+struct jr_failure {
+    enum jr_failure_kind kind;
+    int rank; /* -1 for a lost task */
+    int task;
+    int status;            /* what jaxrun exits with, if this is the cause */
+    bool is_communication; /* it only says that some other process is missing */
+    int64_t after_ms;      /* since the job began */
+
+    /* Owned. All but `detail` may be NULL. */
+    char *detail;    /* "ValueError: bad batch" */
+    char *traceback; /* as Python prints it */
+    char *frames;    /* the innermost lines of the user's code, outermost first */
+    char *hint;      /* what to do next */
+};
+
+/* Takes over `detail`. */
+struct jr_failure *jr_failure_new(enum jr_failure_kind kind, int rank, int status, char *detail);
+struct jr_failure *jr_failure_copy(const struct jr_failure *failure);
+void jr_failure_free(struct jr_failure *failure); /* accepts NULL */
+
+/* As report.json spells it. */
+const char *jr_failure_kind_name(enum jr_failure_kind kind);

@@ -1,0 +1,67 @@
+/* What an agent and the coordinator say to each other, beside JAX's own calls. */
+#pragma once
+
+#include "coord/failure.h"
+#include "coord/service.h"
+
+/* A process asks to hold a rank. */
+struct jr_claim {
+    bool stock;            /* it needs JAX's own service */
+    char jaxlib[48];       /* its version */
+    const char *why_stock; /* NULL where the user asked for it */
+    struct jr_service_options options;
+};
+
+enum jr_event_kind {
+    JR_EVENT_RANK_STARTED,  /* rank, pid */
+    JR_EVENT_RANK_CLAIMED,  /* rank, claim */
+    JR_EVENT_RANK_LEFT,     /* rank, and its `failure` if others turn out to need it */
+    JR_EVENT_RANK_RELEASED, /* rank: the process that held it is gone, if not its wrapper */
+    JR_EVENT_RANK_SILENT,   /* rank */
+    JR_EVENT_RANK_FAILED,   /* rank, failure; the process may still be exiting */
+    JR_EVENT_RANK_ENDED,    /* rank, status */
+    JR_EVENT_POLLED,        /* the task has reported every death that had begun by the poll */
+    JR_EVENT_SIGNAL,        /* signo: the task received it */
+    JR_EVENT_TASK_DONE,     /* no process of the task is left */
+    JR_EVENT_TASK_LOST,     /* failure */
+};
+
+/* Pointers are borrowed. */
+struct jr_event {
+    enum jr_event_kind kind;
+    int task, rank;
+    int pid, status, signo;
+    const struct jr_claim *claim;
+    const struct jr_failure *failure;
+};
+
+enum jr_order_kind {
+    JR_ORDER_ADMIT,  /* rank: its claim is granted */
+    JR_ORDER_REFUSE, /* rank, reason */
+    JR_ORDER_POLL,
+    JR_ORDER_SIGNAL, /* signo, to every rank but `rank`, which may be -1 */
+    JR_ORDER_KILL,   /* every process, but those of `rank`, which may be -1 */
+    JR_ORDER_FINISH, /* status */
+};
+
+struct jr_order {
+    enum jr_order_kind kind;
+    int rank, signo, status;
+    char reason[256];
+};
+
+enum jr_outcome {
+    JR_OUTCOME_OK,
+    JR_OUTCOME_FAILED,
+    JR_OUTCOME_PREEMPTED,
+    JR_OUTCOME_CANCELLED,
+};
+
+/* How the job ends. */
+struct jr_verdict {
+    enum jr_outcome outcome;
+    int status;
+    struct jr_failure *cause; /* NULL unless it failed */
+    bool *stopped;            /* by rank: jaxrun ended it because of the cause */
+    bool stock;               /* it ran on JAX's own service */
+};

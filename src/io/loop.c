@@ -1,0 +1,157 @@
+#include "io/loop.h"
+
+#include <unistd.h>
+#include <uv.h>
+
+static uv_loop_t loop;
+
+/* In each of these the handle comes first, so that freeing it frees the whole. */
+struct jr_watch {
+    uv_poll_t handle;
+    int fd, events;
+    jr_watch_fn *ready;
+};
+
+struct jr_timer {
+    uv_timer_t handle;
+    jr_callback *fire;
+};
+
+struct jr_wakeup {
+    uv_async_t handle;
+    jr_callback *woken;
+};
+
+int jr_loop_init(struct jr_error *err)
+{
+    int result = uv_loop_init(&loop);
+    if (result < 0)
+        return jr_error_sys(err, JR_EXIT_LOST, -result, "cannot make an event loop");
+    return 0;
+}
+
+void jr_loop_run(void)
+{
+    uv_run(&loop, UV_RUN_DEFAULT);
+}
+
+void jr_loop_stop(void)
+{
+    uv_stop(&loop);
+}
+
+void jr_loop_close(void)
+{
+    uv_run(&loop, UV_RUN_NOWAIT);
+    uv_loop_close(&loop);
+}
+
+int64_t jr_loop_now(void)
+{
+    return (int64_t)uv_now(&loop);
+}
+
+static void free_handle(uv_handle_t *handle)
+{
+    free(handle);
+}
+
+static void on_poll(uv_poll_t *handle, int status, int events)
+{
+    struct jr_watch *watch = (struct jr_watch *)handle;
+    if (status < 0) {
+        /* libuv has stopped the handle. The owner learns the error when it reads or writes. */
+        events = watch->events;
+        uv_poll_start(handle, events, on_poll);
+    }
+    watch->ready(handle->data, events);
+}
+
+struct jr_watch *jr_watch_new(int fd, jr_watch_fn *ready, void *ctx)
+{
+    _Static_assert((int)JR_READABLE == UV_READABLE && (int)JR_WRITABLE == UV_WRITABLE, "same bits");
+    struct jr_watch *watch = jr_alloc(1, sizeof *watch);
+    /* For a pipe or a socket, this fails only when the kernel has no memory for it. */
+    if (uv_poll_init(&loop, &watch->handle, fd) < 0)
+        jr_out_of_memory();
+    watch->handle.data = ctx;
+    watch->fd = fd;
+    watch->ready = ready;
+    jr_watch_set(watch, JR_READABLE);
+    return watch;
+}
+
+void jr_watch_set(struct jr_watch *watch, int events)
+{
+    if (events == watch->events)
+        return;
+    watch->events = events;
+    uv_poll_start(&watch->handle, events, on_poll);
+}
+
+int jr_watch_fd(const struct jr_watch *watch)
+{
+    return watch->fd;
+}
+
+void jr_watch_free(struct jr_watch *watch)
+{
+    if (watch == NULL)
+        return;
+    uv_close((uv_handle_t *)&watch->handle, free_handle);
+    close(watch->fd);
+}
+
+static void on_timer(uv_timer_t *handle)
+{
+    ((struct jr_timer *)handle)->fire(handle->data);
+}
+
+struct jr_timer *jr_timer_new(jr_callback *fire, void *ctx)
+{
+    struct jr_timer *timer = jr_alloc(1, sizeof *timer);
+    uv_timer_init(&loop, &timer->handle);
+    timer->handle.data = ctx;
+    timer->fire = fire;
+    return timer;
+}
+
+void jr_timer_set(struct jr_timer *timer, int64_t when)
+{
+    if (when == JR_NEVER)
+        uv_timer_stop(&timer->handle);
+    else
+        uv_timer_start(&timer->handle, on_timer, (uint64_t)JR_MAX(when - jr_loop_now(), 0), 0);
+}
+
+void jr_timer_free(struct jr_timer *timer)
+{
+    if (timer != NULL)
+        uv_close((uv_handle_t *)&timer->handle, free_handle);
+}
+
+static void on_async(uv_async_t *handle)
+{
+    ((struct jr_wakeup *)handle)->woken(handle->data);
+}
+
+struct jr_wakeup *jr_wakeup_new(jr_callback *woken, void *ctx)
+{
+    struct jr_wakeup *wakeup = jr_alloc(1, sizeof *wakeup);
+    if (uv_async_init(&loop, &wakeup->handle, on_async) < 0)
+        jr_out_of_memory();
+    wakeup->handle.data = ctx;
+    wakeup->woken = woken;
+    return wakeup;
+}
+
+void jr_wakeup_send(struct jr_wakeup *wakeup)
+{
+    uv_async_send(&wakeup->handle);
+}
+
+void jr_wakeup_free(struct jr_wakeup *wakeup)
+{
+    if (wakeup != NULL)
+        uv_close((uv_handle_t *)&wakeup->handle, free_handle);
+}

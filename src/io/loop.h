@@ -1,0 +1,44 @@
+/* The process's one event loop, and the three things that wait on it. The loop belongs to the main
+ * thread. Anything here may be freed from any callback, its own included. */
+#pragma once
+
+#include "base/error.h"
+
+JR_CHECKED int jr_loop_init(struct jr_error *err);
+/* Runs until jr_loop_stop(). */
+void jr_loop_run(void);
+void jr_loop_stop(void);
+/* Releases the loop, after all that waited on it was freed. */
+void jr_loop_close(void);
+/* Milliseconds on a monotonic clock, as of this turn of the loop. */
+int64_t jr_loop_now(void);
+
+enum { JR_READABLE = 1, JR_WRITABLE = 2 };
+
+/* Waits on a descriptor. An error or a hang-up shows as the events that were asked for. */
+struct jr_watch;
+typedef void jr_watch_fn(void *ctx, int events);
+
+/* Takes over `fd`, makes it non-blocking, and waits until it is readable. */
+struct jr_watch *jr_watch_new(int fd, jr_watch_fn *ready, void *ctx);
+/* 0 pauses. */
+void jr_watch_set(struct jr_watch *watch, int events);
+int jr_watch_fd(const struct jr_watch *watch);
+/* Closes the descriptor. Accepts NULL. */
+void jr_watch_free(struct jr_watch *watch);
+
+typedef void jr_callback(void *ctx);
+
+struct jr_timer;
+
+struct jr_timer *jr_timer_new(jr_callback *fire, void *ctx);
+/* Fires once, at `when`. JR_NEVER cancels; a time that has passed means as soon as possible. */
+void jr_timer_set(struct jr_timer *timer, int64_t when);
+void jr_timer_free(struct jr_timer *timer); /* accepts NULL */
+
+/* A call on the loop that any thread can ask for. Requests merge. */
+struct jr_wakeup;
+
+struct jr_wakeup *jr_wakeup_new(jr_callback *woken, void *ctx);
+void jr_wakeup_send(struct jr_wakeup *wakeup);
+void jr_wakeup_free(struct jr_wakeup *wakeup); /* accepts NULL */

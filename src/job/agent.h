@@ -1,0 +1,54 @@
+/* The agent: starts this task's ranks, tells the coordinator what becomes of them, and carries out
+ * its orders. It decides nothing about the job. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "coord/messages.h"
+#include "job/config.h"
+#include "job/scratch.h"
+#include "ranks/console.h"
+#include "report/log_folder.h"
+
+/* All of these outlive the agent. */
+struct jr_agent_setup {
+    const struct jr_job_config *config;
+    const struct jr_scratch *scratch;
+    struct jr_console *console;
+    struct jr_log_folder *logs; /* may be NULL */
+    int attempt;
+    pid_t foreground_group; /* which the interactive rank joins, on a terminal */
+};
+
+/* The way to the coordinator. Only jr_agent_reply() may be called from within these. */
+struct jr_agent_hooks {
+    void *ctx;
+    void (*event)(void *ctx, const struct jr_event *event);
+    void (*call)(void *ctx, struct jr_caller caller, const struct jr_request *request);
+    void (*cancel)(void *ctx, struct jr_caller caller);
+};
+
+struct jr_agent;
+
+/* Listens, and starts nothing yet. */
+struct jr_agent *jr_agent_new(struct jr_agent_setup setup, struct jr_agent_hooks hooks,
+                              struct jr_error *err);
+void jr_agent_free(struct jr_agent *agent); /* accepts NULL */
+
+/* A rank that cannot be started is reported as failed. */
+void jr_agent_start_ranks(struct jr_agent *agent);
+
+void jr_agent_obey(struct jr_agent *agent, const struct jr_order *order);
+void jr_agent_reply(struct jr_agent *agent, uint64_t id, const struct jr_reply *reply);
+
+/* On SIGCHLD. */
+void jr_agent_reap(struct jr_agent *agent);
+/* On a signal to this task, other than SIGTSTP. */
+void jr_agent_signalled(struct jr_agent *agent, int signo, bool from_terminal);
+/* Stops the ranks and this process, and returns once all run again. */
+void jr_agent_suspend(struct jr_agent *agent);
+
+/* When the console or the logs have room again. */
+void jr_agent_resume_output(struct jr_agent *agent);
+/* Once the task is done: whether all that the ranks wrote has been passed on. */
+bool jr_agent_drain_output(struct jr_agent *agent);

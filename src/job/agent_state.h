@@ -1,0 +1,66 @@
+/* What the parts of the agent share. Only they include this. */
+#pragma once
+
+#include "base/map.h"
+#include "job/agent.h"
+#include "job/endpoint.h"
+#include "job/shim_server.h"
+#include "ranks/oom.h"
+#include "ranks/output.h"
+
+/* A rank is the process that we started. Its holder is the process that joined the job: the same
+ * one, or under a wrapper or a shell script, a descendant. */
+struct jr_rank {
+    struct jr_agent *agent;
+    int rank;
+    pid_t pid; /* 0 unless it is running */
+    struct jr_map_node by_pid;
+    bool in_foreground; /* it shares the guard's process group, and has none of its own */
+    bool had_ctrl_c;    /* straight from the terminal, so it needs no SIGINT from us */
+    struct jr_output *output;
+
+    struct jr_shim *holder; /* may be NULL */
+    bool wants_stock, wants_tls;
+    bool holder_was_rank; /* the last holder was the process that we started */
+    bool holder_left;     /* the last holder said so before it went */
+    bool holder_vanished; /* it did not */
+
+    /* What a Python under a wrapper failed with. The wrapper may yet carry on. */
+    struct jr_failure *inner_failure;
+    bool inner_was_holder;
+    struct jr_timer *inner_deadline; /* for that Python to finish exiting; may be NULL */
+
+    bool failure_reported;
+    bool killed;  /* by us, so its death is no failure */
+    bool awaited; /* it was dying when the coordinator polled */
+};
+
+struct jr_agent {
+    struct jr_agent_setup setup;
+    struct jr_agent_hooks hooks;
+    struct jr_rank *ranks;
+    struct jr_map by_pid;
+    int running, awaited;
+    struct jr_endpoint *endpoint;
+    struct jr_shim_server *shims;
+    struct jr_oom *oom;
+    int reserved_port_fd;
+
+    int64_t terminal_interrupt_at; /* 0 if the foreground rank has had no Ctrl-C */
+    struct jr_timer *give_up;
+    bool killing, done;
+    bool warned; /* for a shim; the ranks would all say the same */
+    int first_to_resume;
+};
+
+/* agent.c */
+void jr_agent_emit(struct jr_agent *agent, struct jr_event event);
+struct jr_rank *jr_agent_rank(struct jr_agent *agent, int rank); /* NULL if it is not ours */
+void jr_rank_report_failure(struct jr_rank *rank, const struct jr_failure *failure);
+
+/* claims.c */
+struct jr_shim_hooks jr_claims_hooks(struct jr_agent *agent);
+void jr_claims_answer(struct jr_agent *agent, const struct jr_order *order);
+
+/* launch.c */
+JR_CHECKED int jr_rank_launch(struct jr_rank *rank, struct jr_error *err);

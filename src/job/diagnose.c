@@ -1,0 +1,108 @@
+#include "job/diagnose.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define CRASH_START "Fatal Python error: "
+#define CRASH_END "\nExtension modules: "
+#define FRAME_START "\n  File \""
+#define MAX_FRAMES 3
+/* JAX's client aborts with this when the service or a peer is gone. */
+#define CLIENT_ABORT "JAX distributed service detected fatal errors"
+
+static const char *find_last(struct jr_span text, const char *wanted)
+{
+    const char *last = NULL, *end = text.data + text.len;
+    for (const char *at = text.data;
+         (at = memmem(at, (size_t)(end - at), wanted, strlen(wanted))) != NULL; at++)
+        last = at;
+    return last;
+}
+
+/* What faulthandler printed for `signo`, or NULL. */
+static char *find_crash_dump(struct jr_span errors, int signo)
+{
+    static const char *const titles[] = {
+        [SIGSEGV] = "Segmentation fault", [SIGABRT] = "Aborted", [SIGBUS] = "Bus error",
+        [SIGILL] = "Illegal instruction", [SIGFPE] = "Floating",
+    };
+    if ((size_t)signo >= JR_COUNT(titles) || titles[signo] == NULL)
+        return NULL;
+    JR_AUTO_FREE char *heading = jr_format(CRASH_START "%s", titles[signo]);
+    const char *start = find_last(errors, heading);
+    if (start == NULL)
+        return NULL;
+    char *dump = jr_strndup(start, errors.len - (size_t)(start - errors.data));
+    char *end = strstr(dump, CRASH_END);
+    if (end != NULL)
+        *end = '\0';
+    return dump;
+}
+
+static bool is_library_frame(const char *frame)
+{
+    return strstr(frame, "-packages/") != NULL || strstr(frame, "/lib/python3") != NULL ||
+           strstr(frame, "\"<frozen ") != NULL || strstr(frame, "/_jaxrun_") != NULL;
+}
+
+/* `stack` lists the innermost frame first, and the result has it last. */
+static char *innermost_frames(const char *stack, bool with_libraries)
+{
+    char *frames = NULL;
+    for (int count = 0; count < MAX_FRAMES && jr_starts_with(stack, FRAME_START);) {
+        stack += strlen("\n  ");
+        JR_AUTO_FREE char *frame = jr_strndup(stack, strcspn(stack, "\n"));
+        stack += strlen(frame);
+        if (with_libraries || !is_library_frame(frame)) {
+            JR_AUTO_FREE char *inner = frames;
+            frames = jr_format("%s\n%s", frame, inner != NULL ? inner : "");
+            count++;
+        }
+    }
+    return frames;
+}
+
+static char *crash_frames(const char *dump)
+{
+    /* When a thread of XLA's crashes, no Python thread is current. The main one is listed last. */
+    const char *thread = strstr(dump, "\nCurrent thread ");
+    if (thread == NULL)
+        thread = find_last(jr_span_of(dump), "\nThread 0x");
+    const char *stack = thread != NULL ? strchr(thread + 1, '\n') : NULL;
+    if (stack == NULL)
+        return NULL;
+    char *frames = innermost_frames(stack, false);
+    return frames != NULL ? frames : innermost_frames(stack, true);
+}
+
+static const char *hint_for(const struct jr_death *death)
+{
+    if (death->memory != NULL)
+        return "use less host memory, or ask for more";
+    if (death->signo == SIGKILL)
+        return "jaxrun did not send that signal: look for a user's kill or a scheduler's limit";
+    return NULL;
+}
+
+struct jr_failure *jr_diagnose(struct jr_death death)
+{
+    struct jr_failure *failure;
+    if (death.signo == 0) {
+        failure = jr_failure_new(JR_FAILURE_EXIT, death.rank, death.status,
+                                 jr_format("exited with status %d", death.status));
+    } else {
+        failure = jr_failure_new(JR_FAILURE_SIGNAL, death.rank, death.status,
+                                 jr_format("killed by %s%s%s", jr_signal_name(death.signo).text,
+                                           death.memory != NULL ? ": " : "",
+                                           death.memory != NULL ? death.memory : ""));
+        failure->traceback = find_crash_dump(death.last_errors, death.signo);
+        failure->frames = failure->traceback != NULL ? crash_frames(failure->traceback) : NULL;
+        failure->hint = jr_strdup(hint_for(&death));
+    }
+    /* Some versions exit with 1 where others abort. */
+    if (death.signo == SIGABRT || death.status == 1)
+        failure->is_communication = find_last(death.last_errors, CLIENT_ABORT) != NULL;
+    return failure;
+}

@@ -1,0 +1,16 @@
+/* Why a rank's process ended, where its program had no chance to say. */
+#pragma once
+
+#include "base/buf.h"
+#include "coord/failure.h"
+
+struct jr_death {
+    int rank;
+    int status;                 /* the exit status, or 128 + the signal */
+    int signo;                  /* 0 if it exited */
+    struct jr_span last_errors; /* the end of its stderr */
+    const char *memory;         /* from jr_oom_explain(); may be NULL */
+};
+
+/* For a status other than 0. */
+struct jr_failure *jr_diagnose(struct jr_death death);

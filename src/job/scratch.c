@@ -1,0 +1,84 @@
+#include "job/scratch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "io/sockets.h"
+
+#define TEMPLATE "/jaxrun-XXXXXX"
+#define SHIM "/jaxrun-shim"
+#define SERVICE_SOCKET "/service"
+#define AGENT_SOCKET "/agent"
+
+/* The path goes into a socket address, and into a list that colons separate. */
+static bool suits(const char *parent)
+{
+    return parent != NULL && parent[0] == '/' && strchr(parent, ':') == NULL &&
+           strlen(parent) + strlen(TEMPLATE SERVICE_SOCKET) <= JR_SOCKET_PATH_MAX;
+}
+
+static int unpack_shim(const char *folder)
+{
+    if (mkdir(folder, 0700) < 0)
+        return -1;
+    for (const struct jr_embedded_file *file = jr_shim_files; file->name != NULL; file++) {
+        JR_AUTO_FREE char *path = jr_format("%s/%s", folder, file->name);
+        if (jr_write_file(path, (struct jr_span){(const char *)file->data, file->len}) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int make_in(const char *parent, struct jr_scratch *scratch)
+{
+    JR_AUTO_FREE char *path = jr_format("%s" TEMPLATE, parent);
+    if (mkdtemp(path) == NULL)
+        return -1;
+    *scratch = (struct jr_scratch){
+        .path = jr_strdup(path),
+        .shim_path = jr_format("%s" SHIM, path),
+        .agent_socket = jr_format("%s" AGENT_SOCKET, path),
+        .service_socket = jr_format("%s" SERVICE_SOCKET, path),
+        .lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+    };
+    /* systemd cleans old files out of /tmp, even a long job's, but spares a locked folder. */
+    flock(scratch->lock, LOCK_SH | LOCK_NB);
+    if (unpack_shim(scratch->shim_path) == 0)
+        return 0;
+    int saved = errno;
+    jr_remove_tree(path);
+    jr_scratch_free(scratch);
+    errno = saved;
+    return -1;
+}
+
+int jr_scratch_make(struct jr_scratch *scratch, struct jr_error *err)
+{
+    const char *parents[] = {getenv("TMPDIR"), "/dev/shm", "/tmp"};
+    for (size_t i = 0; i < JR_COUNT(parents); i++) {
+        if (suits(parents[i]) && make_in(parents[i], scratch) == 0)
+            return 0;
+    }
+    jr_error_sys(err, JR_EXIT_USAGE, errno, "cannot make a folder in TMPDIR, /dev/shm or /tmp");
+    return jr_error_hint(err, "set TMPDIR to a folder that you can write to, with a short path");
+}
+
+void jr_scratch_free(struct jr_scratch *scratch)
+{
+    free(scratch->path);
+    free(scratch->shim_path);
+    free(scratch->agent_socket);
+    free(scratch->service_socket);
+    jr_close_at(&scratch->lock);
+}
+
+bool jr_is_shim_path(const char *entry)
+{
+    return jr_ends_with(entry, SHIM);
+}

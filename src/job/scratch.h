@@ -1,0 +1,28 @@
+/* A task's private folder, which only its user can enter: the sockets, and the shim's files. */
+#pragma once
+
+#include "base/error.h"
+
+struct jr_scratch {
+    char *path;
+    char *shim_path;      /* for PYTHONPATH */
+    char *agent_socket;   /* the shim connects here */
+    char *service_socket; /* JAX connects here */
+    int lock;
+};
+
+/* Makes the folder, in TMPDIR if that suits, and unpacks the shim into it. */
+JR_CHECKED int jr_scratch_make(struct jr_scratch *scratch, struct jr_error *err);
+/* Leaves the folder where it is. */
+void jr_scratch_free(struct jr_scratch *scratch);
+
+/* Whether an entry of PYTHONPATH is the shim of a jaxrun that started this one. */
+bool jr_is_shim_path(const char *entry);
+
+/* The shim's source, which the build embeds. The list ends with a NULL name. */
+struct jr_embedded_file {
+    const char *name;
+    const unsigned char *data;
+    size_t len;
+};
+extern const struct jr_embedded_file jr_shim_files[];

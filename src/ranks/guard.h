@@ -1,0 +1,26 @@
+/* jaxrun is two processes, so that killing either leaves no orphan. The one that was started is the
+ * guard: it only passes signals on. Its child, the agent, does the work in a process group of its
+ * own. Both are subreapers, and whichever survives the other kills every descendant. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* A notice is one byte: a signal's number, with this bit if it was typed at the terminal. */
+#define JR_NOTICE_FROM_TERMINAL 0x80
+
+/* What the agent knows of its guard. */
+struct jr_guard {
+    int notices; /* ends when the guard has died */
+    pid_t group; /* the guard's process group, which a shell puts in the foreground */
+};
+
+/* Blocks the signals that jaxrun handles. Call it before making anything that needs cleaning up. */
+void jr_guard_block_signals(void);
+
+/* Runs `agent` in a child. Returns in both processes, with the status to exit with; `scratch` is
+ * a folder to remove if the agent dies without doing so.
+ *
+ * On a SIGTSTP notice the agent must stop itself. The guard then stops, and continues it later. */
+int jr_guard_run(int (*agent)(void *ctx, struct jr_guard guard), void *ctx, const char *scratch);

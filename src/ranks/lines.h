@@ -1,0 +1,19 @@
+/* Cutting a rank's output into whole lines, and tagging them. A carriage return ends a line too. */
+#pragma once
+
+#include "base/buf.h"
+
+/* A longer line goes out in pieces. */
+#define JR_MAX_LINE JR_MIB
+
+/* Where output stands after some text. */
+enum jr_position { JR_LINE_START, JR_AFTER_RETURN, JR_MID_LINE };
+
+enum jr_position jr_position_after(struct jr_span text);
+
+/* Returns how much of `pending` is ready to go out. Only its last `fresh` bytes are new. */
+size_t jr_lines_ready(struct jr_span pending, size_t fresh);
+
+/* Appends `text` with `tag` before each line, given where the same stream's last text left off. */
+void jr_lines_tag(struct jr_buf *out, struct jr_span tag, struct jr_span text,
+                  enum jr_position position);

@@ -1,0 +1,26 @@
+/* Starting a rank's process. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* Once, before the first spawn: keeps inherited descriptors from the ranks, and raises our own
+ * limit on open files. Ranks get the limit that we were given. */
+void jr_spawn_prepare(void);
+
+/* Raises the limit on open files as far as it goes, and returns it. */
+int64_t jr_raise_file_limit(void);
+
+/* Finds `name` as a shell would. The caller frees the result. On NULL, the status is 126 or 127. */
+char *jr_find_program(const char *name, const char *search_path, struct jr_error *err);
+
+struct jr_spawn {
+    const char *path;
+    char *const *argv, *const *envp;
+    int stdio[3];
+    pid_t group; /* the process group to join; 0 makes a new one */
+};
+
+/* Only from the main thread, with no signal handlers installed. Returns the pid, or -1. */
+JR_CHECKED pid_t jr_spawn(const struct jr_spawn *spawn, struct jr_error *err);

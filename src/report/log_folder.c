@@ -1,0 +1,208 @@
+#include "report/log_folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/queue.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/strlist.h"
+#include "base/text.h"
+
+#define EVENTS "events.jsonl"
+#define REPORT "report.json"
+#define ATTEMPT_PREFIX "attempt-"
+#define EARLIER_PREFIX "earlier-"
+
+struct file {
+    SLIST_ENTRY(file) link;
+    struct jr_sink sink;
+};
+
+struct jr_log_folder {
+    char *path;
+    int fd; /* locked for as long as the job runs */
+    struct jr_writer *writer;
+    SLIST_HEAD(, file) files;
+    struct jr_sink *events;
+    bool warned;
+};
+
+static bool is_no_space(int errnum)
+{
+    return errnum == ENOSPC || errnum == EDQUOT;
+}
+
+static void warn_once(struct jr_log_folder *folder, int errnum)
+{
+    if (!folder->warned)
+        jr_log(JR_LOG_WARN, "cannot write logs in %s: %s; the job goes on, with logs cut short",
+               folder->path, strerror(errnum));
+    folder->warned = true;
+}
+
+/* N, if `name` is `prefix` and then N; else -1. */
+static int64_t number_in(const char *name, const char *prefix)
+{
+    int64_t number;
+    return jr_starts_with(name, prefix) &&
+                   jr_parse_int(jr_span_of(name + strlen(prefix)), 0, INT32_MAX, &number)
+               ? number
+               : -1;
+}
+
+static int set_aside_earlier_job(const struct jr_log_folder *folder)
+{
+    DIR *listing = opendir(folder->path);
+    if (listing == NULL)
+        return -1;
+    JR_AUTO_STRINGS struct jr_strings names = {0};
+    int64_t last = 0;
+    for (struct dirent *entry; (entry = readdir(listing)) != NULL;) {
+        const char *name = entry->d_name;
+        int64_t number = number_in(name, EARLIER_PREFIX);
+        last = JR_MAX(last, number);
+        if (strcmp(name, EVENTS) == 0 || strcmp(name, REPORT) == 0 ||
+            number_in(name, ATTEMPT_PREFIX) >= 0)
+            jr_strings_add(&names, name);
+    }
+    closedir(listing);
+    if (names.count == 0)
+        return 0;
+
+    JR_AUTO_FREE char *earlier = jr_format(EARLIER_PREFIX "%lld", (long long)last + 1);
+    if (mkdirat(folder->fd, earlier, 0777) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        JR_AUTO_FREE char *target = jr_format("%s/%s", earlier, names.items[i]);
+        if (renameat(folder->fd, names.items[i], folder->fd, target) < 0)
+            return -1;
+    }
+    jr_log(JR_LOG_INFO, "moved an earlier job's logs to %s/%s", folder->path, earlier);
+    return 0;
+}
+
+static struct jr_sink *add_file(struct jr_log_folder *folder, const char *name)
+{
+    int fd = openat(folder->fd, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return NULL;
+    struct file *file = jr_alloc(1, sizeof *file);
+    file->sink.fd = fd;
+    SLIST_INSERT_HEAD(&folder->files, file, link);
+    return &file->sink;
+}
+
+static int take_folder(struct jr_log_folder *folder, struct jr_error *err)
+{
+    if (jr_make_folders(folder->path) == 0)
+        folder->fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* Any other failure means a file system without locks. */
+    if (folder->fd >= 0 && flock(folder->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+        jr_error_set(err, JR_EXIT_USAGE, "another job is writing its logs to %s", folder->path);
+        return jr_error_hint(err, "give this one a --log-dir of its own");
+    }
+    if (folder->fd >= 0 && set_aside_earlier_job(folder) == 0)
+        folder->events = add_file(folder, EVENTS);
+    if (folder->events != NULL)
+        return 0;
+    if (is_no_space(errno)) {
+        warn_once(folder, errno);
+        return 0;
+    }
+    jr_error_sys(err, JR_EXIT_USAGE, errno, "cannot write to the log folder %s", folder->path);
+    return jr_error_hint(err, "give --log-dir a folder that you can write to");
+}
+
+struct jr_log_folder *jr_log_folder_open(const char *path, jr_callback *changed, void *ctx,
+                                         struct jr_error *err)
+{
+    struct jr_log_folder *folder = jr_alloc(1, sizeof *folder);
+    size_t len = strlen(path);
+    while (len > 1 && path[len - 1] == '/')
+        len--;
+    folder->path = jr_strndup(path, len);
+    folder->fd = -1;
+    folder->writer = jr_writer_new(changed, ctx);
+    if (take_folder(folder, err) == 0)
+        return folder;
+    jr_log_folder_close(folder);
+    return NULL;
+}
+
+void jr_log_folder_close(struct jr_log_folder *folder)
+{
+    if (folder == NULL)
+        return;
+    jr_writer_free(folder->writer);
+    for (struct file *file; (file = SLIST_FIRST(&folder->files)) != NULL;) {
+        SLIST_REMOVE_HEAD(&folder->files, link);
+        if (close(file->sink.fd) < 0) /* where NFS reports a full disk */
+            warn_once(folder, errno);
+        free(file);
+    }
+    jr_close_at(&folder->fd);
+    free(folder->path);
+    free(folder);
+}
+
+struct jr_writer *jr_log_folder_writer(struct jr_log_folder *folder)
+{
+    return folder->writer;
+}
+
+bool jr_log_folder_idle(struct jr_log_folder *folder)
+{
+    bool idle = jr_writer_idle(folder->writer);
+    for (const struct file *file = SLIST_FIRST(&folder->files); file != NULL && !folder->warned;
+         file = SLIST_NEXT(file, link)) {
+        if (file->sink.error != 0)
+            warn_once(folder, file->sink.error);
+    }
+    return idle;
+}
+
+/* Without events.jsonl, an earlier job's files may still be in place, and must stay as they are. */
+static bool is_usable(const struct jr_log_folder *folder)
+{
+    return folder->events != NULL;
+}
+
+struct jr_sink *jr_log_folder_add_rank(struct jr_log_folder *folder, int attempt, int rank)
+{
+    if (!is_usable(folder))
+        return NULL;
+    JR_AUTO_FREE char *parent = jr_format(ATTEMPT_PREFIX "%d", attempt);
+    JR_AUTO_FREE char *name = jr_format("%s/rank-%d.log", parent, rank);
+    bool has_parent = mkdirat(folder->fd, parent, 0777) == 0 || errno == EEXIST;
+    struct jr_sink *sink = has_parent ? add_file(folder, name) : NULL;
+    if (sink == NULL)
+        warn_once(folder, errno);
+    return sink;
+}
+
+char *jr_log_folder_rank_path(const struct jr_log_folder *folder, int attempt, int rank)
+{
+    return jr_format("%s/" ATTEMPT_PREFIX "%d/rank-%d.log", folder->path, attempt, rank);
+}
+
+void jr_log_folder_add_event(struct jr_log_folder *folder, const char *json)
+{
+    JR_AUTO_FREE char *line = jr_format("%s\n", json);
+    if (is_usable(folder))
+        jr_writer_add(folder->writer, folder->events, jr_span_of(line));
+}
+
+void jr_log_folder_write_report(struct jr_log_folder *folder, const char *json)
+{
+    JR_AUTO_FREE char *path = jr_format("%s/" REPORT, folder->path);
+    JR_AUTO_FREE char *text = jr_format("%s\n", json);
+    if (is_usable(folder) && jr_write_file_atomically(path, jr_span_of(text)) < 0)
+        jr_log(JR_LOG_WARN, "cannot write %s: %s", path, strerror(errno));
+}

@@ -1,0 +1,26 @@
+/* What a job leaves for people and for scripts: the summary, report.json and events.jsonl.
+ * docs/formats.md describes the JSON. The caller frees each string. */
+#pragma once
+
+#include "coord/messages.h"
+
+#define JR_REPORT_FORMAT 1
+
+struct jr_job_facts {
+    const char *id;
+    int size, tasks;
+    char *const *hosts; /* by task */
+    int attempt;
+};
+
+/* `log_path` is the culprit's log, or NULL. */
+void jr_print_summary(const struct jr_job_facts *job, const struct jr_verdict *verdict,
+                      const char *log_path);
+
+char *jr_report_json(const struct jr_job_facts *job, const struct jr_verdict *verdict);
+
+/* Lines of events.jsonl, stamped with the time of the call. */
+char *jr_job_started_json(const struct jr_job_facts *job);
+char *jr_job_ended_json(const struct jr_job_facts *job, const struct jr_verdict *verdict);
+/* NULL for an event that is of no interest outside jaxrun. */
+char *jr_event_json(const struct jr_job_facts *job, const struct jr_event *event);
