@@ -1,0 +1,29 @@
+import shutil
+import socket
+import tempfile
+from pathlib import Path
+
+import pytest
+from support import jobs
+
+
+def pytest_addoption(parser):
+    parser.addoption("--jax-versions", default="ci", help="all, ci, or a list of versions")
+
+
+@pytest.fixture(scope="session")
+def metadata_mock():
+    """A port of our own that refuses connections, so that nothing asks a real metadata server."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{closed.getsockname()[1]}"
+
+
+@pytest.fixture
+def jaxrun(tmp_path, metadata_mock):
+    # pytest's own folders are too deep for a socket's path.
+    scratch = Path(tempfile.mkdtemp(prefix="jr"))
+    launcher = jobs.Launcher(tmp_path, scratch, metadata_mock)
+    yield launcher
+    launcher.kill_all()
+    shutil.rmtree(scratch)
