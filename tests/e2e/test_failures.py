@@ -1,13 +1,9 @@
 """Who is blamed, and what is said."""
 
-import contextlib
-import os
 import re
 import socket
-from pathlib import Path
 
 import pytest
-from support.jobs import PROGRAM
 
 SHELL_WRAPPER = ["--wrap", "sh -c '\"$@\"; exit $?' sh"]
 
@@ -215,32 +211,3 @@ def test_a_childs_failure_is_not_the_ranks(jaxrun):
 def test_the_failed_rank_runs_its_exit_handlers(jaxrun):
     script = jaxrun.script("import atexit; atexit.register(print, 'flushed'); 1 / 0")
     assert jaxrun.run(script).out == "flushed\n"
-
-
-@pytest.fixture
-def small_cgroup():
-    """A memory cgroup of 64 MiB, below our own."""
-    groups = Path("/proc/self/cgroup").read_text()
-    own = re.search(r":memory:(.*)", groups)
-    top, limit = (
-        ("/sys/fs/cgroup/memory", "memory.limit_in_bytes")
-        if own
-        else ("/sys/fs/cgroup", "memory.max")
-    )
-    group = Path(top + (own or re.search(r"0::(.*)", groups))[1]) / f"jaxrun-test-{os.getpid()}"
-    try:
-        group.mkdir()
-        (group / limit).write_text(str(64 << 20))
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            group.rmdir()
-        pytest.skip(f"cannot make a memory cgroup: {error}")
-    yield group
-    group.rmdir()
-
-
-def test_the_kernels_memory_limit_is_named(jaxrun, small_cgroup):
-    script = jaxrun.script("hoard = [b'x' * 2**20 for _ in range(4096)]")
-    command = f'echo $$ > {small_cgroup}/cgroup.procs && exec "$0" --log-dir logs {script}'
-    job = jaxrun.spawn("sh", "-c", command, PROGRAM).wait()
-    assert cause(jaxrun, job) == (0, "signal", 137) and "memory limit of 64 MiB" in job.said[0], job

@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("JAXRUN_UNDER_TEST", ROOT / "build/jaxrun")).resolve()
 PSUM = ROOT / "examples/psum.py"
 # Ends a test that would otherwise hang. It is below the stalls of 100 s and more that JAX can have.
-PATIENCE = 90
+PATIENCE = int(os.environ.get("JAXRUN_TEST_PATIENCE", 90))
 
 # The start of a script: all_reduce() needs every rank, and client() is JAX's own.
 JAX_PRELUDE = """\
