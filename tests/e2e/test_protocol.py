@@ -24,8 +24,9 @@ def test_same_answers_as_stock(jaxrun, sequence):
     assert native == stock
 
 
-def test_same_answers_in_a_recoverable_job(jaxrun):
-    native, stock = both(jaxrun, parity.recovery, recoverable=True)
+@pytest.mark.parametrize("sequence", parity.RECOVERABLE_SEQUENCES)
+def test_same_answers_in_a_recoverable_job(jaxrun, sequence):
+    native, stock = both(jaxrun, sequence, recoverable=True)
     assert native == stock
 
 

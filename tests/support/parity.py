@@ -44,6 +44,7 @@ class _Keys:
 
     def step(self):
         dice, key = self.dice, self.key()
+        # No count passes 32 bits: JAX's service cannot read one back, and ours can.
         values = [
             b"",
             b"7",
@@ -52,7 +53,7 @@ class _Keys:
             b"+4",
             b"1.5",
             b"x\0\xff",
-            b"9223372036854775807",
+            b"9223372036854775808",
             b"v" * 3000,
         ]
         calls = [
@@ -67,7 +68,7 @@ class _Keys:
             ("GetKeyValue", {"key": key}),
             ("GetKeyValueDir", {"directory_key": key}),
             ("DeleteKeyValue", {"key": key, "is_directory": dice.random() < 0.5}),
-            ("IncrementKeyValue", {"key": key, "increment": dice.choice([1, -9, 2**62])}),
+            ("IncrementKeyValue", {"key": key, "increment": dice.choice([1, -9, 2**20])}),
         ]
         ((method, fields),) = dice.choices(calls, weights=[6, 2, 2, 3, 1, 3])
         if not self.client.has(method):
@@ -207,6 +208,7 @@ def _alive(answer):
 
 
 def live_tasks(client):
+    """For a recoverable job."""
     client.register_all(SIZE)
     seen = [client.call("GetAliveTasks", rank=0, members=[1, 2]).code]
     everyone = list(range(SIZE))
@@ -270,7 +272,7 @@ SEQUENCES = [
     wrong_heartbeat,
     reported_error,
     other_service,
-    live_tasks,
     watches,
     watch_of_shutdown,
 ]
+RECOVERABLE_SEQUENCES = [recovery, live_tasks]

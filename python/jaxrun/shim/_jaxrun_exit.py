@@ -19,7 +19,7 @@ import _jaxrun_imports
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import TracebackType
-    from typing import Any
+    from typing import Any, NoReturn
 
 _watched_pid: int | None = None
 _main_thread = _thread.get_ident()
@@ -55,6 +55,21 @@ def _watch_system_exit() -> None:
     attributes["code"] = property(read, code.__set__, code.__delete__)
     clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
     clear_caches()
+
+
+def _make_exit_raise_an_instance() -> None:
+    """Before Python 3.12, sys.exit() raises a bare status, which has no `code` to read. Catching
+    it makes the exception object."""
+    plain_exit = sys.exit
+
+    def exit(status: Any = None, /) -> NoReturn:
+        try:
+            plain_exit(status)
+        except SystemExit:
+            raise
+
+    exit.__doc__, exit.__module__, exit.__qualname__ = plain_exit.__doc__, "sys", "exit"
+    sys.exit = exit
 
 
 def _watch_thread_shutdown() -> None:
@@ -122,6 +137,8 @@ def watch() -> None:
     except (AttributeError, OSError, RuntimeError, ValueError):
         pass  # the program has no stderr to print a crash on
     _watch_system_exit()
+    if sys.version_info < (3, 12):
+        _make_exit_raise_an_instance()
     _jaxrun_imports.after_import("threading", _watch_thread_shutdown)
     atexit.register(_on_program_ended)  # for a program without threads
 

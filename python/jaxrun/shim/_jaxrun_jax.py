@@ -287,6 +287,14 @@ def _before_jax_cleans_up() -> None:
         _membership.prepare_exit(jax._src.distributed.global_state)
 
 
+def _restore_sigterm() -> None:
+    """A forked child inherits JAX's preemption handler but not the thread behind it, and would
+    ignore the SIGTERM with which a pool ends its workers."""
+    handler = signal.getsignal(signal.SIGTERM)
+    if _has_ever_joined and handler is not None:
+        signal.signal(signal.SIGTERM, handler)
+
+
 def _install_joining() -> None:
     distributed: Any = jax._src.distributed
     state = distributed.State
@@ -298,6 +306,7 @@ def _install_joining() -> None:
     jax.distributed.initialize = distributed.initialize
     # Exit handlers run in reverse, and importing JAX has just registered its own.
     atexit.register(_before_jax_cleans_up)
+    os.register_at_fork(after_in_child=_restore_sigterm)
 
 
 def _install_gloo_address() -> None:
