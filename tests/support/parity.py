@@ -214,8 +214,8 @@ def live_tasks(client):
     everyone = list(range(SIZE))
     calls = [client.start("GetAliveTasks", rank=rank, members=everyone) for rank in everyone]
     seen += [_alive(call.answer()) for call in calls]
-    client.call("Heartbeat", rank=1, incarnation=999)
     calls = [client.start("GetAliveTasks", rank=rank, members=everyone) for rank in (0, 2)]
+    client.call("ShutdownTask", rank=1)
     return seen + [_alive(call.answer()) for call in calls]
 
 
