@@ -1,0 +1,482 @@
+/* A job of three tasks with two ranks each, on a fake clock. */
+#include <signal.h>
+
+#include "base/buf.h"
+#include "check.h"
+#include "coord/coordinator.h"
+
+#define TASKS 3
+#define SIZE 6
+#define GRACE_MS 30000
+#define REGISTER_TIMEOUT_MS 300000
+
+struct orders {
+    int count[JR_ORDER_FINISH + 1];
+    struct jr_order last[JR_ORDER_FINISH + 1];
+};
+
+static struct {
+    struct jr_coordinator *coordinator;
+    int64_t now;
+    struct orders tasks[TASKS];
+    uint64_t calls;
+    enum jr_code last_code;
+    int warnings;
+} sim;
+
+static void on_reply(void *ctx, struct jr_caller caller, const struct jr_reply *reply)
+{
+    sim.last_code = reply->code;
+}
+
+static void on_order(void *ctx, int task, const struct jr_order *order)
+{
+    assert_int_equal(sim.tasks[task].count[JR_ORDER_FINISH], 0);
+    sim.tasks[task].count[order->kind]++;
+    sim.tasks[task].last[order->kind] = *order;
+}
+
+static void on_say(void *ctx, enum jr_log_level level, const char *text)
+{
+    sim.warnings += level == JR_LOG_WARN;
+}
+
+static int end_job(void **state)
+{
+    jr_coordinator_free(sim.coordinator);
+    memset(&sim, 0, sizeof sim);
+    return 0;
+}
+
+static int task_of(int rank)
+{
+    return rank / (SIZE / TASKS);
+}
+
+static void advance(int64_t ms)
+{
+    int64_t until = sim.now + ms;
+    for (int64_t due; (due = jr_coordinator_deadline(sim.coordinator)) <= until;) {
+        sim.now = JR_MAX(sim.now, due);
+        jr_coordinator_tick(sim.coordinator, sim.now);
+        assert_true(jr_coordinator_deadline(sim.coordinator) > sim.now);
+    }
+    sim.now = until;
+}
+
+static void tell(struct jr_event event)
+{
+    jr_coordinator_event(sim.coordinator, sim.now, &event);
+}
+
+static void tell_all(enum jr_event_kind kind)
+{
+    for (int task = 0; task < TASKS; task++)
+        tell((struct jr_event){kind, .task = task});
+}
+
+static void tell_of(enum jr_event_kind kind, int rank)
+{
+    tell((struct jr_event){kind, .task = task_of(rank), .rank = rank});
+}
+
+static void receive_signal(int task, int signo)
+{
+    tell((struct jr_event){JR_EVENT_SIGNAL, .task = task, .signo = signo});
+}
+
+static void call(enum jr_method method, int rank)
+{
+    jr_coordinator_call(sim.coordinator, sim.now, (struct jr_caller){task_of(rank), ++sim.calls},
+                        &(struct jr_request){method, .rank = rank, .incarnation = 1,
+                                             .key = jr_span_of("step"), .timeout_ms = 60000});
+}
+
+static void claim_as(int rank, struct jr_claim claim)
+{
+    claim.options.register_timeout_ms = claim.options.shutdown_timeout_ms = REGISTER_TIMEOUT_MS;
+    tell((struct jr_event){JR_EVENT_RANK_CLAIMED, .task = task_of(rank), .rank = rank,
+                           .claim = &claim});
+}
+
+static void join(int rank)
+{
+    claim_as(rank, (struct jr_claim){0});
+    call(JR_REGISTER, rank);
+}
+
+static void start_ranks(int64_t failure_grace_ms)
+{
+    end_job(NULL);
+    sim.now = 5000;
+    sim.coordinator = jr_coordinator_new(
+        sim.now,
+        (struct jr_coordinator_config){.size = SIZE,
+                                       .tasks = TASKS,
+                                       .grace_ms = GRACE_MS,
+                                       .failure_grace_ms = failure_grace_ms,
+                                       .incarnation = 777},
+        (struct jr_coordinator_hooks){.reply = on_reply, .order = on_order, .say = on_say});
+    for (int rank = 0; rank < SIZE; rank++)
+        tell_of(JR_EVENT_RANK_STARTED, rank);
+}
+
+static void start_job(int64_t failure_grace_ms)
+{
+    start_ranks(failure_grace_ms);
+    for (int rank = 0; rank < SIZE; rank++)
+        join(rank);
+}
+
+static void report(enum jr_event_kind event, int rank, struct jr_failure failure)
+{
+    failure.rank = rank;
+    failure.detail = (char *)"detail";
+    tell((struct jr_event){event, .task = task_of(rank), .rank = rank, .failure = &failure});
+}
+
+static void raise_in(int rank)
+{
+    report(JR_EVENT_RANK_FAILED, rank, (struct jr_failure){JR_FAILURE_EXCEPTION, .status = 1});
+}
+
+static void lose_peer_in(int rank)
+{
+    report(JR_EVENT_RANK_FAILED, rank,
+           (struct jr_failure){JR_FAILURE_EXCEPTION, .status = 1, .is_communication = true});
+}
+
+static void die(int rank, enum jr_failure_kind kind, int status)
+{
+    tell_of(JR_EVENT_RANK_RELEASED, rank);
+    report(JR_EVENT_RANK_FAILED, rank, (struct jr_failure){kind, .status = status});
+    tell_of(JR_EVENT_RANK_ENDED, rank);
+}
+
+static void exit_cleanly(int rank)
+{
+    report(JR_EVENT_RANK_LEFT, rank, (struct jr_failure){JR_FAILURE_EXIT, .status = 1});
+    tell_of(JR_EVENT_RANK_RELEASED, rank);
+    tell_of(JR_EVENT_RANK_ENDED, rank);
+}
+
+static void lose_task(int task)
+{
+    struct jr_failure failure = {JR_FAILURE_LOST_TASK, .rank = -1, .task = task, .status = 125,
+                                 .detail = (char *)"its link closed"};
+    tell((struct jr_event){JR_EVENT_TASK_LOST, .task = task, .failure = &failure});
+}
+
+/* How often such an order went out. Tasks 0 and 1, which no test loses, must agree. */
+static int sent(enum jr_order_kind kind)
+{
+    assert_int_equal(sim.tasks[0].count[kind], sim.tasks[1].count[kind]);
+    return sim.tasks[0].count[kind];
+}
+
+static const struct jr_order *last(enum jr_order_kind kind)
+{
+    return &sim.tasks[1].last[kind];
+}
+
+static const struct jr_verdict *finish_with(enum jr_outcome outcome, int status)
+{
+    tell_all(JR_EVENT_TASK_DONE);
+    advance(JR_BLAME_WINDOW_MS);
+    assert_int_equal(sent(JR_ORDER_FINISH), 1);
+    for (int task = 0; task < 2; task++)
+        assert_int_equal(sim.tasks[task].last[JR_ORDER_FINISH].status, status);
+    const struct jr_verdict *verdict = jr_coordinator_verdict(sim.coordinator);
+    assert_int_equal(verdict->outcome, outcome);
+    assert_int_equal(verdict->status, status);
+    assert_true((verdict->cause != NULL) == (outcome == JR_OUTCOME_FAILED));
+    return verdict;
+}
+
+static const struct jr_verdict *finish_blaming(int rank, enum jr_failure_kind kind, int status)
+{
+    const struct jr_verdict *verdict = finish_with(JR_OUTCOME_FAILED, status);
+    assert_int_equal(verdict->cause->rank, rank);
+    assert_int_equal(verdict->cause->kind, kind);
+    return verdict;
+}
+
+static void a_healthy_job_ends_with_its_last_task(void **state)
+{
+    start_job(0);
+    for (int rank = 0; rank < SIZE; rank++) {
+        exit_cleanly(rank);
+        advance(3600000);
+    }
+    for (int i = 0; i < TASKS; i++)
+        tell((struct jr_event){JR_EVENT_TASK_DONE, .task = 1});
+    assert_int_equal(sent(JR_ORDER_FINISH), 0);
+    finish_with(JR_OUTCOME_OK, 0);
+    assert_int_equal(sent(JR_ORDER_KILL) + sent(JR_ORDER_SIGNAL) + sim.warnings, 0);
+}
+
+static void a_killed_rank_beats_the_peer_that_spoke_first(void **state)
+{
+    start_job(0);
+    exit_cleanly(5);
+    advance(41300);
+    lose_peer_in(0);
+    assert_int_equal(sent(JR_ORDER_POLL), 1);
+    die(3, JR_FAILURE_SIGNAL, 137);
+    assert_int_equal(sent(JR_ORDER_KILL), 0);
+    tell_all(JR_EVENT_POLLED);
+    assert_int_equal(sent(JR_ORDER_KILL), 1);
+
+    const struct jr_verdict *verdict = finish_blaming(3, JR_FAILURE_SIGNAL, 137);
+    assert_int_equal(verdict->cause->task, 1);
+    assert_int_equal(verdict->cause->after_ms, 41300);
+    assert_memory_equal(verdict->stopped, ((bool[]){1, 1, 1, 0, 1, 0}), SIZE);
+}
+
+static void a_task_that_does_not_answer_delays_only_by_the_window(void **state)
+{
+    start_job(0);
+    die(0, JR_FAILURE_EXIT, 7);
+    for (int i = 0; i < TASKS; i++)
+        tell((struct jr_event){JR_EVENT_POLLED, .task = 0});
+    advance(249);
+    assert_int_equal(sent(JR_ORDER_KILL), 0);
+    advance(1);
+    assert_int_equal(sent(JR_ORDER_KILL), 1);
+    finish_blaming(0, JR_FAILURE_EXIT, 7);
+}
+
+static void deaths_that_jaxrun_caused_never_count(void **state)
+{
+    start_job(0);
+    raise_in(2);
+    tell_all(JR_EVENT_POLLED);
+    die(0, JR_FAILURE_SIGNAL, 137);
+    receive_signal(0, SIGTERM);
+    finish_blaming(2, JR_FAILURE_EXCEPTION, 1);
+}
+
+static void the_culprit_gets_time_for_its_exit_handlers(void **state)
+{
+    start_job(0);
+    raise_in(2);
+    tell_all(JR_EVENT_POLLED);
+    assert_int_equal(last(JR_ORDER_KILL)->rank, 2);
+    advance(JR_EXIT_ALLOWANCE_MS - 1);
+    assert_int_equal(sent(JR_ORDER_KILL), 1);
+    assert_int_equal(sent(JR_ORDER_SIGNAL), 0);
+    advance(1);
+    assert_int_equal(sent(JR_ORDER_KILL), 2);
+    assert_int_equal(last(JR_ORDER_KILL)->rank, -1);
+}
+
+static void failure_grace_sends_sigterm_first(void **state)
+{
+    start_job(5000);
+    raise_in(2);
+    tell_all(JR_EVENT_POLLED);
+    assert_int_equal(last(JR_ORDER_SIGNAL)->signo, SIGTERM);
+    assert_int_equal(last(JR_ORDER_SIGNAL)->rank, 2);
+    advance(4999);
+    assert_int_equal(sent(JR_ORDER_KILL), 0);
+    advance(1);
+    assert_int_equal(last(JR_ORDER_KILL)->rank, -1);
+}
+
+static void a_lost_task_beats_all_and_is_not_waited_for(void **state)
+{
+    start_job(0);
+    die(0, JR_FAILURE_SIGNAL, 139);
+    lose_task(2);
+    for (int task = 0; task < 2; task++)
+        tell((struct jr_event){JR_EVENT_POLLED, .task = task});
+    assert_int_equal(sent(JR_ORDER_KILL), 1);
+    for (int task = 0; task < 2; task++)
+        tell((struct jr_event){JR_EVENT_TASK_DONE, .task = task});
+    assert_int_equal(sent(JR_ORDER_FINISH), 1);
+    assert_int_equal(finish_blaming(-1, JR_FAILURE_LOST_TASK, 125)->cause->task, 2);
+}
+
+static void a_rank_that_exits_0_while_needed_is_the_cause(void **state)
+{
+    start_job(0);
+    exit_cleanly(5);
+    call(JR_BARRIER, 0);
+    assert_int_equal(sim.last_code, JR_INTERNAL);
+    die(0, JR_FAILURE_EXIT, 3);
+    finish_blaming(5, JR_FAILURE_EXIT, 1);
+}
+
+static void a_rank_that_never_joins_strands_no_one(void **state)
+{
+    for (int quits_first = 0; quits_first <= 1; quits_first++) {
+        start_ranks(0);
+        if (!quits_first)
+            join(0);
+        tell_of(JR_EVENT_RANK_ENDED, 4);
+        if (quits_first)
+            join(0);
+        tell_all(JR_EVENT_POLLED);
+        assert_int_equal(sent(JR_ORDER_KILL), 1);
+        finish_blaming(4, JR_FAILURE_EXIT, 1);
+    }
+}
+
+static void the_services_own_faults(void **state)
+{
+    start_ranks(0);
+    join(0);
+    advance(REGISTER_TIMEOUT_MS);
+    assert_int_equal(sent(JR_ORDER_KILL), 1);
+    finish_blaming(1, JR_FAILURE_JOIN_TIMEOUT, 125);
+
+    start_job(0);
+    tell_of(JR_EVENT_RANK_SILENT, 3);
+    die(0, JR_FAILURE_SIGNAL, 134);
+    finish_blaming(3, JR_FAILURE_HANG, 124);
+}
+
+static void a_stop_signal_reaches_all_and_kills_after_the_grace(void **state)
+{
+    static const struct {
+        int signo;
+        enum jr_outcome outcome;
+        int status;
+    } cases[] = {{SIGTERM, JR_OUTCOME_PREEMPTED, 143}, {SIGINT, JR_OUTCOME_CANCELLED, 130}};
+    for (size_t i = 0; i < JR_COUNT(cases); i++) {
+        start_job(0);
+        receive_signal(2, cases[i].signo);
+        assert_int_equal(last(JR_ORDER_SIGNAL)->signo, cases[i].signo);
+        assert_int_equal(last(JR_ORDER_SIGNAL)->rank, -1);
+        exit_cleanly(0);
+        raise_in(1);
+        advance(GRACE_MS - 1);
+        receive_signal(0, SIGTERM);
+        assert_int_equal(sent(JR_ORDER_SIGNAL), 1);
+        assert_int_equal(sent(JR_ORDER_KILL), 0);
+        advance(1);
+        assert_int_equal(sent(JR_ORDER_KILL), 1);
+        finish_with(cases[i].outcome, cases[i].status);
+    }
+}
+
+static void a_second_sigint_kills_at_once(void **state)
+{
+    start_job(0);
+    receive_signal(0, SIGINT);
+    advance(1000);
+    receive_signal(0, SIGINT);
+    assert_int_equal(sent(JR_ORDER_KILL), 1);
+    finish_with(JR_OUTCOME_CANCELLED, 130);
+}
+
+static void a_rank_may_die_of_the_schedulers_signal_before_the_notice(void **state)
+{
+    start_job(0);
+    die(1, JR_FAILURE_SIGNAL, 143);
+    tell_all(JR_EVENT_POLLED);
+    advance(100);
+    receive_signal(0, SIGTERM);
+    finish_with(JR_OUTCOME_PREEMPTED, 143);
+}
+
+static void user_signals_are_only_passed_on(void **state)
+{
+    start_job(0);
+    receive_signal(0, SIGUSR1);
+    assert_int_equal(last(JR_ORDER_SIGNAL)->signo, SIGUSR1);
+    advance(GRACE_MS);
+    assert_int_equal(sent(JR_ORDER_KILL), 0);
+    finish_with(JR_OUTCOME_OK, 0);
+}
+
+static void ranks_must_agree_on_the_service(void **state)
+{
+    start_ranks(0);
+    claim_as(0, (struct jr_claim){.stock = true, .jaxlib = "9.9.9", .why_stock = "too new"});
+    claim_as(1, (struct jr_claim){.stock = true, .jaxlib = "9.9.9", .why_stock = "too new"});
+    assert_int_equal(sim.tasks[0].count[JR_ORDER_ADMIT], 2);
+    assert_int_equal(sim.warnings, 1);
+    claim_as(2, (struct jr_claim){.jaxlib = "0.10.2"});
+    assert_contains(last(JR_ORDER_REFUSE)->reason, "9.9.9");
+    assert_contains(last(JR_ORDER_REFUSE)->reason, "0.10.2");
+    assert_true(jr_coordinator_verdict(sim.coordinator)->stock);
+}
+
+static void a_recoverable_job_goes_on_but_ends_as_failed(void **state)
+{
+    start_ranks(0);
+    for (int rank = 0; rank < SIZE; rank++)
+        claim_as(rank, (struct jr_claim){.options.recoverable = true});
+    die(2, JR_FAILURE_SIGNAL, 137);
+    advance(GRACE_MS);
+    assert_int_equal(sent(JR_ORDER_KILL), 0);
+    finish_blaming(2, JR_FAILURE_SIGNAL, 137);
+}
+
+static void make_random_trouble(uint64_t *seed)
+{
+    int rank = draw(seed, SIZE), trouble = draw(seed, 7);
+    if (trouble == 0)
+        raise_in(rank);
+    else if (trouble == 1)
+        lose_peer_in(rank);
+    else if (trouble == 2)
+        die(rank, JR_FAILURE_SIGNAL, draw(seed, 2) ? 137 : 143);
+    else if (trouble == 3)
+        die(rank, JR_FAILURE_EXIT, 7);
+    else if (trouble == 4)
+        lose_task(2);
+    else if (trouble == 5)
+        tell_of(JR_EVENT_RANK_SILENT, rank);
+    else
+        receive_signal(draw(seed, 2), draw(seed, 2) ? SIGTERM : SIGINT);
+}
+
+static void any_trouble_ends_in_one_verdict_that_stands(void **state)
+{
+    for (uint64_t round = 0, seed = 8; round < 1500; round++) {
+        start_job(round % 2 ? 0 : 1000);
+        const struct jr_verdict *verdict = jr_coordinator_verdict(sim.coordinator);
+        struct jr_verdict first = {0};
+        for (int steps = 1 + draw(&seed, 6); steps > 0; steps--) {
+            make_random_trouble(&seed);
+            if (draw(&seed, 2))
+                tell((struct jr_event){JR_EVENT_POLLED, .task = draw(&seed, 2)});
+            advance(steps == 1 ? JR_BLAME_WINDOW_MS : draw(&seed, 200));
+            if (first.status == 0)
+                first = *verdict;
+        }
+        advance(GRACE_MS);
+        assert_true(sent(JR_ORDER_POLL) <= 1);
+        assert_int_equal(last(JR_ORDER_KILL)->rank, -1);
+        assert_int_not_equal(first.status, 0);
+        assert_ptr_equal(finish_with(first.outcome, first.status)->cause, first.cause);
+        make_random_trouble(&seed);
+        assert_int_equal(verdict->status, first.status);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_healthy_job_ends_with_its_last_task),
+        cmocka_unit_test(a_killed_rank_beats_the_peer_that_spoke_first),
+        cmocka_unit_test(a_task_that_does_not_answer_delays_only_by_the_window),
+        cmocka_unit_test(deaths_that_jaxrun_caused_never_count),
+        cmocka_unit_test(the_culprit_gets_time_for_its_exit_handlers),
+        cmocka_unit_test(failure_grace_sends_sigterm_first),
+        cmocka_unit_test(a_lost_task_beats_all_and_is_not_waited_for),
+        cmocka_unit_test(a_rank_that_exits_0_while_needed_is_the_cause),
+        cmocka_unit_test(a_rank_that_never_joins_strands_no_one),
+        cmocka_unit_test(the_services_own_faults),
+        cmocka_unit_test(a_stop_signal_reaches_all_and_kills_after_the_grace),
+        cmocka_unit_test(a_second_sigint_kills_at_once),
+        cmocka_unit_test(a_rank_may_die_of_the_schedulers_signal_before_the_notice),
+        cmocka_unit_test(user_signals_are_only_passed_on),
+        cmocka_unit_test(ranks_must_agree_on_the_service),
+        cmocka_unit_test(a_recoverable_job_goes_on_but_ends_as_failed),
+        cmocka_unit_test(any_trouble_ends_in_one_verdict_that_stands),
+    };
+    return cmocka_run_group_tests(tests, NULL, end_job);
+}
