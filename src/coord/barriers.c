@@ -26,7 +26,8 @@ struct jr_barrier {
 static void send_result(struct jr_service *service, const struct jr_barrier *barrier,
                         struct jr_caller caller, int rank)
 {
-    if (barrier->absent >= 0 && service->hooks.let_down != NULL)
+    /* A rank that dies while it waits here has not been let down. */
+    if (barrier->absent >= 0 && barrier->absent != rank && service->hooks.let_down != NULL)
         service->hooks.let_down(service->hooks.ctx, rank, barrier->absent);
     jr_reply(service, caller,
              &(struct jr_reply){.code = barrier->code,

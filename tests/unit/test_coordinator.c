@@ -457,6 +457,17 @@ static void any_trouble_ends_in_one_verdict_that_stands(void **state)
     }
 }
 
+static void a_rank_that_exits_from_within_a_barrier_keeps_the_blame(void **state)
+{
+    start_job(0);
+    call(JR_BARRIER, 0);
+    call(JR_BARRIER, 3);
+    tell_of(JR_EVENT_RANK_RELEASED, 3);
+    lose_peer_in(0);
+    die(3, JR_FAILURE_EXIT, 7);
+    finish_blaming(3, JR_FAILURE_EXIT, 7);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -477,6 +488,7 @@ int main(void)
         cmocka_unit_test(ranks_must_agree_on_the_service),
         cmocka_unit_test(a_recoverable_job_goes_on_but_ends_as_failed),
         cmocka_unit_test(any_trouble_ends_in_one_verdict_that_stands),
+        cmocka_unit_test(a_rank_that_exits_from_within_a_barrier_keeps_the_blame),
     };
     return cmocka_run_group_tests(tests, NULL, end_job);
 }
