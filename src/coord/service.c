@@ -76,6 +76,7 @@ void jr_service_call(struct jr_service *service, int64_t now, struct jr_caller c
                      const struct jr_request *request)
 {
     service->now = now;
+    jr_service_cancel(service, caller);
     if (request->names_service && request->service_incarnation != service->incarnation) {
         jr_reply(service, caller,
                  &(struct jr_reply){.code = JR_INTERNAL,

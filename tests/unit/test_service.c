@@ -100,11 +100,24 @@ static void every_call_is_answered_once_or_still_held(void **state)
     }
 }
 
+static void a_reused_number_replaces_the_call_that_had_it(void **state)
+{
+    form_job(1, false);
+    int reused = call_key(JR_GET, "old"), bystander = call_key(JR_GET, "other");
+    jr_service_call(rig.service, rig.now, caller_of(reused),
+                    &(struct jr_request){JR_GET, .key = jr_span_of("new")});
+    insert("old", "1");
+    insert("new", "2");
+    assert_content(reused, "new=2;");
+    assert_true(is_held(bystander));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cancelled_call_gets_no_reply),
         cmocka_unit_test(every_call_is_answered_once_or_still_held),
+        cmocka_unit_test(a_reused_number_replaces_the_call_that_had_it),
     };
     return cmocka_run_group_tests(tests, NULL, stop_service);
 }
