@@ -118,7 +118,8 @@ static int64_t tightest_limit(const struct jr_oom *oom)
 char *jr_oom_explain(struct jr_oom *oom)
 {
     int64_t group_kills = kills_in(oom, oom->group), host_kills = kills_on_host(oom);
-    bool in_group = group_kills > oom->group_kills, on_host = host_kills > oom->host_kills;
+    bool in_group = oom->group_kills >= 0 && group_kills > oom->group_kills;
+    bool on_host = oom->host_kills >= 0 && host_kills > oom->host_kills;
     oom->group_kills = group_kills;
     oom->host_kills = host_kills;
 

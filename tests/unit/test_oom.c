@@ -121,12 +121,26 @@ static void without_counts_nothing_is_claimed(void **state)
     }
 }
 
+static void a_count_that_was_unreadable_is_no_baseline(void **state)
+{
+    make_root();
+    put("proc/self/cgroup", "0::/\n");
+    struct jr_oom *oom = jr_oom_new(root);
+    put_kills(V2 "memory.events", 0);
+    put_kills("proc/vmstat", 10);
+    expect_no_kill(oom);
+    put_kills(V2 "memory.events", 1);
+    expect_kill(oom, "the kernel killed");
+    jr_oom_free(oom);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_kill_in_our_group_names_the_tightest_limit),
         cmocka_unit_test(the_hosts_count_is_only_a_suspicion),
         cmocka_unit_test(without_counts_nothing_is_claimed),
+        cmocka_unit_test(a_count_that_was_unreadable_is_no_baseline),
     };
     return cmocka_run_group_tests(tests, NULL, remove_root);
 }
