@@ -52,18 +52,17 @@ static void a_call_that_does_not_belong_fails_the_round(void **state)
 {
     static const struct {
         const char *what;
-        int rank;
         int64_t counter;
         const char *members;
-        int code;
+        int rank, code;
     } cases[] = {
-        {"a round ahead", 1, 1, "01", JR_INTERNAL},
-        {"a negative counter", 1, -1, "01", JR_INTERNAL},
-        {"the largest counter", 1, INT64_MAX, "01", JR_INTERNAL},
-        {"other members", 1, 0, "12", JR_INVALID_ARGUMENT},
-        {"all members", 1, 0, "", JR_INVALID_ARGUMENT},
-        {"an unknown member", 1, 0, "019", JR_INVALID_ARGUMENT},
-        {"a caller outside", 2, 0, "01", JR_INVALID_ARGUMENT},
+        {"a round ahead", 1, "01", 1, JR_INTERNAL},
+        {"a negative counter", -1, "01", 1, JR_INTERNAL},
+        {"the largest counter", INT64_MAX, "01", 1, JR_INTERNAL},
+        {"other members", 0, "12", 1, JR_INVALID_ARGUMENT},
+        {"all members", 0, "", 1, JR_INVALID_ARGUMENT},
+        {"an unknown member", 0, "019", 1, JR_INVALID_ARGUMENT},
+        {"a caller outside", 0, "01", 2, JR_INVALID_ARGUMENT},
     };
     for (size_t i = 0; i < JR_COUNT(cases); i++) {
         form_job(3, false);

@@ -26,19 +26,19 @@ static void kinds_and_details(void **state)
 {
     static const struct {
         int status;
-        const char *errors, *memory, *detail, *hint;
         bool is_communication;
+        const char *errors, *memory, *detail, *hint;
     } cases[] = {
-        {7, "", NULL, "exited with status 7"},
-        {1, "", NULL, "exited with status 1"},
-        {1, CLIENT_ABORT, NULL, "exited with status 1", NULL, true},
-        {7, CLIENT_ABORT, NULL, "exited with status 7"},
-        {134, CLIENT_ABORT, NULL, "killed by SIGABRT", NULL, true},
-        {134, "", NULL, "killed by SIGABRT"},
-        {139, CLIENT_ABORT, NULL, "killed by SIGSEGV"},
-        {137, CRASH, NULL, "killed by SIGKILL", "jaxrun did not send"},
-        {137, "", "out of memory", "killed by SIGKILL: out of memory", "less host memory"},
-        {168, CRASH, NULL, "killed by signal 40"},
+        {7, false, "", NULL, "exited with status 7"},
+        {1, false, "", NULL, "exited with status 1"},
+        {1, true, CLIENT_ABORT, NULL, "exited with status 1"},
+        {7, false, CLIENT_ABORT, NULL, "exited with status 7"},
+        {134, true, CLIENT_ABORT, NULL, "killed by SIGABRT"},
+        {134, false, "", NULL, "killed by SIGABRT"},
+        {139, false, CLIENT_ABORT, NULL, "killed by SIGSEGV"},
+        {137, false, CRASH, NULL, "killed by SIGKILL", "jaxrun did not send"},
+        {137, false, "", "out of memory", "killed by SIGKILL: out of memory", "less host memory"},
+        {168, false, CRASH, NULL, "killed by signal 40"},
     };
     for (size_t i = 0; i < JR_COUNT(cases); i++) {
         struct jr_failure *failure = diagnose(cases[i].status, cases[i].errors, cases[i].memory);
