@@ -1,0 +1,69 @@
+#include "detect/given.h"
+
+#include <string.h>
+
+static int read_options(const struct jr_placement_options *options, struct jr_given *given,
+                        struct jr_error *err)
+{
+    *given = (struct jr_given){
+        .task = {options->task, jr_origin("--node-rank")},
+        .tasks = {options->tasks, jr_origin("-N")},
+    };
+    if (options->tasks == 0 || options->tasks > JR_MAX_TASKS || options->task >= JR_MAX_TASKS) {
+        struct jr_number culprit = options->task >= JR_MAX_TASKS ? given->task : given->tasks;
+        jr_error_set(err, JR_EXIT_USAGE, "%s is out of range", jr_number_text(culprit).text);
+        return jr_error_hint(err, "a job has from 1 to %d tasks", JR_MAX_TASKS);
+    }
+    if (options->coordinator == NULL)
+        return 0;
+    given->host_origin = given->port_origin = jr_origin("--coordinator");
+    if (jr_address_parse(options->coordinator, &given->coordinator, err) == 0)
+        return 0;
+    JR_AUTO_FREE char *where = jr_format("--coordinator '%.120s'", options->coordinator);
+    return jr_error_prefix(err, where);
+}
+
+/* Fills only what the options left open, so a variable that an option beats is never read. */
+static void read_jax_variables(struct jr_survey *survey, struct jr_given *given)
+{
+    if (given->task.value < 0)
+        given->task = jr_survey_index(survey, "JAX_PROCESS_ID");
+    if (given->tasks.value < 0) {
+        given->tasks = jr_survey_count(survey, "JAX_NUM_PROCESSES");
+        struct jr_number synonym = jr_survey_count(survey, "JAX_PROCESS_COUNT");
+        if (jr_survey_check_equal(survey, given->tasks, synonym) && given->tasks.value < 0)
+            given->tasks = synonym;
+    }
+    jr_survey_read_coordinator(
+        survey, jr_survey_either(survey, "JAX_COORDINATOR_ADDRESS", "JAX_COORDINATOR_IP"),
+        "JAX_COORDINATOR_PORT");
+    if (survey->coordinator.host[0] != '\0') {
+        memcpy(given->coordinator.host, survey->coordinator.host, sizeof given->coordinator.host);
+        given->host_origin = survey->host_origin;
+    }
+    if (survey->coordinator.port > 0) {
+        given->coordinator.port = survey->coordinator.port;
+        given->port_origin = survey->port_origin;
+    }
+}
+
+int jr_given_read(const struct jr_strings *env, const struct jr_placement_options *options,
+                  struct jr_given *given, struct jr_error *err)
+{
+    if (read_options(options, given, err) < 0)
+        return -1;
+    JR_AUTO_SURVEY struct jr_survey survey = jr_survey_new(env, given, "");
+    read_jax_variables(&survey, given);
+    jr_survey_check_below(&survey, given->task, given->tasks);
+    if (survey.problems.len == 0)
+        return 0;
+    jr_error_set(err, JR_EXIT_USAGE, "%s", jr_buf_text(&survey.problems));
+    return jr_error_hint(err,
+                         "correct the value; -N, --node-rank and --coordinator beat variables");
+}
+
+bool jr_given_is_complete(const struct jr_given *given)
+{
+    return given->task.value >= 0 && given->tasks.value > 0 &&
+           (given->tasks.value == 1 || given->coordinator.host[0] != '\0');
+}

@@ -1,0 +1,140 @@
+#include "detect/hosts.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <string.h>
+
+static bool is_plain_name(struct jr_span name)
+{
+    for (size_t i = 0; i < name.len; i++) {
+        char c = name.data[i];
+        if (!isalnum((unsigned char)c) && c != '.' && c != '-' && c != '_')
+            return false;
+    }
+    return name.len > 0;
+}
+
+bool jr_is_ipv6_address(struct jr_span text)
+{
+    const char *zone = memchr(text.data, '%', text.len);
+    size_t len = zone != NULL ? (size_t)(zone - text.data) : text.len;
+    if (zone != NULL && !is_plain_name((struct jr_span){zone + 1, text.len - len - 1}))
+        return false;
+    JR_AUTO_FREE char *address = jr_strndup(text.data, len);
+    struct in6_addr parsed;
+    return inet_pton(AF_INET6, address, &parsed) == 1;
+}
+
+int jr_host_name_check(struct jr_span name, struct jr_error *err)
+{
+    const char *flaw;
+    if (name.len == 0)
+        return jr_error_set(err, JR_EXIT_USAGE, "a host name is missing");
+    if (name.len > JR_MAX_HOST_NAME)
+        flaw = "it is longer than 253 characters";
+    else if (name.data[0] == '-')
+        flaw = "it starts with '-'";
+    else if (!is_plain_name(name) && !jr_is_ipv6_address(name))
+        flaw = "a name holds only letters, digits, '.', '-' and '_'";
+    else
+        return 0;
+    return jr_error_set(err, JR_EXIT_USAGE, "'%.*s' is not a host name: %s", jr_quoted_len(name),
+                        name.data, flaw);
+}
+
+int jr_hosts_add(struct jr_hosts *hosts, struct jr_span name, struct jr_error *err)
+{
+    if (jr_host_name_check(name, err) < 0)
+        return -1;
+    if (hosts->count == JR_MAX_HOSTS)
+        return jr_error_set(err, JR_EXIT_USAGE, "there are more than %d hosts", JR_MAX_HOSTS);
+    if (hosts->count == hosts->capacity) {
+        hosts->capacity = JR_MAX(hosts->capacity * 2, 16);
+        hosts->items = jr_realloc(hosts->items, hosts->capacity, sizeof *hosts->items);
+    }
+    hosts->items[hosts->count++] = (struct jr_host){.name = jr_strndup(name.data, name.len)};
+    return 0;
+}
+
+int jr_hosts_find(const struct jr_hosts *hosts, const char *name)
+{
+    for (size_t i = 0; i < hosts->count; i++) {
+        if (strcmp(hosts->items[i].name, name) == 0)
+            return (int)i;
+    }
+    return -1;
+}
+
+static void clear_host(struct jr_host *host)
+{
+    free(host->name);
+    free(host->login);
+    *host = (struct jr_host){0};
+}
+
+static int by_name_then_position(const void *left, const void *right, void *items)
+{
+    size_t a = *(const size_t *)left, b = *(const size_t *)right;
+    const struct jr_host *hosts = items;
+    int order = strcasecmp(hosts[a].name, hosts[b].name);
+    return order != 0 ? order : (a > b) - (a < b);
+}
+
+static int absorb(struct jr_host *first, struct jr_host *repeat, struct jr_error *err)
+{
+    bool logins_differ =
+        first->login != NULL && repeat->login != NULL && strcmp(first->login, repeat->login) != 0;
+    bool ports_differ =
+        first->ssh_port != 0 && repeat->ssh_port != 0 && first->ssh_port != repeat->ssh_port;
+    if (logins_differ || ports_differ)
+        return jr_error_set(err, JR_EXIT_USAGE, "%s is listed with two different %s", first->name,
+                            logins_differ ? "logins" : "ports");
+    first->slots = JR_MAX(first->slots, 1) + JR_MAX(repeat->slots, 1);
+    if (first->slots > JR_MAX_HOSTS)
+        return jr_error_set(err, JR_EXIT_USAGE, "%s has more than %d slots", first->name,
+                            JR_MAX_HOSTS);
+    first->ssh_port = JR_MAX(first->ssh_port, repeat->ssh_port);
+    if (first->login == NULL)
+        first->login = jr_strdup(repeat->login);
+    clear_host(repeat);
+    return 0;
+}
+
+int jr_hosts_merge_repeats(struct jr_hosts *hosts, struct jr_error *err)
+{
+    JR_AUTO_FREE size_t *order = jr_alloc(hosts->count + 1, sizeof *order);
+    for (size_t i = 0; i < hosts->count; i++)
+        order[i] = i;
+    qsort_r(order, hosts->count, sizeof *order, by_name_then_position, hosts->items);
+
+    int status = 0;
+    struct jr_host *first = NULL;
+    for (size_t i = 0; i < hosts->count && status == 0; i++) {
+        struct jr_host *host = &hosts->items[order[i]];
+        if (first != NULL && strcasecmp(first->name, host->name) == 0)
+            status = absorb(first, host, err);
+        else
+            first = host;
+    }
+
+    size_t kept = 0;
+    for (size_t i = 0; i < hosts->count; i++) {
+        if (hosts->items[i].name != NULL)
+            hosts->items[kept++] = hosts->items[i];
+    }
+    hosts->count = kept;
+    return status;
+}
+
+void jr_hosts_truncate(struct jr_hosts *hosts, size_t count)
+{
+    while (hosts->count > count)
+        clear_host(&hosts->items[--hosts->count]);
+}
+
+void jr_hosts_free(struct jr_hosts *hosts)
+{
+    jr_hosts_truncate(hosts, 0);
+    free(hosts->items);
+    *hosts = (struct jr_hosts){0};
+}

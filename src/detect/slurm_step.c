@@ -1,0 +1,208 @@
+/* A task that srun started. */
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "detect/detectors.h"
+
+/* Ids above it, or negative ones, mark the batch, extern and interactive steps. */
+#define LAST_REAL_STEP 0xfffffff0
+
+static bool equals(const struct jr_survey *survey, const char *name, const char *value)
+{
+    const char *text = jr_survey_get(survey, name);
+    return text != NULL && strcmp(text, value) == 0;
+}
+
+static const char *step_id_name(const struct jr_survey *survey)
+{
+    return jr_survey_either(survey, "SLURM_STEP_ID", "SLURM_STEPID");
+}
+
+static bool read_step_id(const struct jr_survey *survey, int64_t *id)
+{
+    const char *text = jr_survey_get(survey, step_id_name(survey));
+    return text != NULL && jr_parse_int(jr_span_of(text), INT32_MIN, UINT32_MAX, id);
+}
+
+static bool reads_a_terminal(const struct jr_survey *survey)
+{
+    JR_AUTO_FREE char *path = jr_format("%s/proc/self/fd/0", survey->root);
+    char target[16] = "";
+    return readlink(path, target, sizeof target - 1) > 0 && jr_starts_with(target, "/dev/pts/");
+}
+
+/* Of `srun --pty bash`, only task 0 lives on. Steps started from that shell inherit the variable,
+ * but they come later and have no terminal. */
+static bool is_pty_shell(const struct jr_survey *survey)
+{
+    return jr_survey_has(survey, "SLURM_PTY_PORT") && equals(survey, "SLURM_PROCID", "0") &&
+           (equals(survey, step_id_name(survey), "0") || reads_a_terminal(survey));
+}
+
+static const char *evidence(const struct jr_survey *survey)
+{
+    int64_t id;
+    if ((read_step_id(survey, &id) && (id < 0 || id > LAST_REAL_STEP)) || is_pty_shell(survey))
+        return NULL;
+    if (jr_survey_has(survey, "SLURM_STEP_NODELIST"))
+        return "SLURM_STEP_NODELIST";
+    if (jr_survey_has(survey, step_id_name(survey)))
+        return step_id_name(survey);
+    /* A batch script is task 0, so any other index proves a step that lost its variables. */
+    return equals(survey, "SLURM_PROCID", "0") ? NULL : jr_survey_has(survey, "SLURM_PROCID");
+}
+
+static void read_job_id(struct jr_survey *survey)
+{
+    const char *job_name = jr_survey_either(survey, "SLURM_JOB_ID", "SLURM_JOBID");
+    const char *job = jr_survey_get(survey, job_name), *step_name = step_id_name(survey);
+    int64_t step;
+    if (!read_step_id(survey, &step)) {
+        if (jr_survey_has(survey, step_name))
+            jr_survey_reject(survey, step_name, &(struct jr_error){.message = "not a step id"});
+        jr_survey_read_job_id(survey, job_name);
+    } else if (job != NULL) {
+        survey->job_id = jr_format("%s.%u", job, (unsigned)step);
+        survey->job_id_origin = jr_origin("%s and %s", job_name, step_name);
+    }
+}
+
+/* Reads "2" or "2(x3)". */
+static bool parse_run(struct jr_span run, int64_t *tasks, int64_t *hosts)
+{
+    struct jr_span count, repeat;
+    *hosts = 1;
+    if (jr_cut(run, '(', &count, &repeat) &&
+        (repeat.len < 3 || repeat.data[0] != 'x' || repeat.data[repeat.len - 1] != ')' ||
+         !jr_parse_digits((struct jr_span){repeat.data + 1, repeat.len - 2}, 1, JR_MAX_HOSTS,
+                          hosts)))
+        return false;
+    return jr_parse_digits(count, 0, JR_MAX_TASKS, tasks);
+}
+
+/* Each host's number of tasks, in the list's order. NULL if not known. The caller frees it. */
+static int *read_tasks_per_host(struct jr_survey *survey)
+{
+    const char *name = "SLURM_STEP_TASKS_PER_NODE", *text = jr_survey_get(survey, name);
+    if (text == NULL)
+        return NULL;
+    int *counts = jr_alloc(survey->hosts.count, sizeof *counts);
+    struct jr_number hosts = {0, jr_origin("the hosts in %s", name)};
+    struct jr_number tasks = {0, jr_origin("the sum of %s", name)};
+    struct jr_span rest = jr_span_of(text), run;
+    while (jr_next_word(&rest, "," JR_BLANKS, &run)) {
+        int64_t each, repeats;
+        if (!parse_run(run, &each, &repeats) || hosts.value + repeats > JR_MAX_HOSTS ||
+            tasks.value + each * repeats > JR_MAX_TASKS) {
+            jr_survey_reject(survey, name,
+                             &(struct jr_error){.message = "not task counts such as 2(x3),1"});
+            free(counts);
+            return NULL;
+        }
+        tasks.value += (int)(each * repeats);
+        for (; repeats > 0; repeats--, hosts.value++) {
+            if ((size_t)hosts.value < survey->hosts.count)
+                counts[hosts.value] = (int)each;
+        }
+    }
+    bool hosts_agree = jr_survey_check_equal(survey, hosts, jr_survey_host_count(survey));
+    if (survey->tasks.value < 0 && survey->problems.len == 0)
+        survey->tasks = tasks;
+    if (jr_survey_check_equal(survey, tasks, survey->tasks) && hosts_agree)
+        return counts;
+    free(counts);
+    return NULL;
+}
+
+/* This host's index in the list, or -1. The name comes first: in a heterogeneous step the list is
+ * sorted, while SLURM_NODEID follows the components. */
+static int find_this_host(struct jr_survey *survey)
+{
+    const char *name = jr_survey_get(survey, "SLURMD_NODENAME");
+    int index = name != NULL ? jr_hosts_find(&survey->hosts, name) : -1;
+    if (index >= 0)
+        return index;
+    struct jr_number id = jr_survey_index(survey, "SLURM_NODEID");
+    if (name != NULL && id.value < 0)
+        jr_survey_reject(survey, "SLURMD_NODENAME",
+                         &(struct jr_error){.message = "not in SLURM_STEP_NODELIST"});
+    return jr_survey_check_below(survey, id, jr_survey_host_count(survey)) ? id.value : -1;
+}
+
+static struct jr_number count_local_ids(const struct jr_survey *survey)
+{
+    const char *ids = jr_survey_get(survey, "SLURM_GTIDS");
+    if (ids == NULL)
+        return JR_UNKNOWN;
+    struct jr_number count = {0, jr_origin("the length of SLURM_GTIDS")};
+    for (struct jr_span rest = jr_span_of(ids), id; jr_next_word(&rest, ",", &id);)
+        count.value++;
+    return count;
+}
+
+/* A topology plugin may reorder the hosts, and it shows only in the pattern of their addresses. */
+static bool fills_hosts_in_order(const struct jr_survey *survey)
+{
+    const char *layout = jr_survey_get(survey, "SLURM_DISTRIBUTION");
+    if (jr_survey_has(survey, "SLURM_TOPOLOGY_ADDR_PATTERN") &&
+        !equals(survey, "SLURM_TOPOLOGY_ADDR_PATTERN", "node"))
+        return false;
+    if (layout == NULL || jr_starts_with(layout, "block"))
+        return true;
+    return (size_t)survey->tasks.value == survey->hosts.count &&
+           !jr_starts_with(layout, "arbitrary");
+}
+
+/* Keeps the map only if it puts this task where it really is. */
+static void map_tasks_to_hosts(struct jr_survey *survey, const int *tasks_per_host, int this_host)
+{
+    if (survey->problems.len > 0 || survey->task.value < 0 ||
+        survey->task.value >= survey->tasks.value || !fills_hosts_in_order(survey))
+        return;
+    int *map = jr_alloc((size_t)survey->tasks.value, sizeof *map);
+    for (size_t host = 0, task = 0; host < survey->hosts.count; host++) {
+        for (int local = 0; local < tasks_per_host[host]; local++)
+            map[task++] = (int)host;
+    }
+    if (map[survey->task.value] == this_host)
+        survey->host_of_task = map;
+    else
+        free(map);
+}
+
+static void read_layout(struct jr_survey *survey, int this_host)
+{
+    jr_survey_check_equal(survey, jr_survey_count(survey, "SLURM_STEP_NUM_NODES"),
+                          jr_survey_host_count(survey));
+    JR_AUTO_FREE int *tasks_per_host = read_tasks_per_host(survey);
+    if (tasks_per_host == NULL || this_host < 0)
+        return;
+    survey->local_tasks =
+        (struct jr_number){tasks_per_host[this_host], jr_origin("SLURM_STEP_TASKS_PER_NODE")};
+    map_tasks_to_hosts(survey, tasks_per_host, this_host);
+}
+
+static void read_step(struct jr_survey *survey)
+{
+    /* Under --preserve-env, SLURM_NTASKS counts the job and not the step. */
+    const char *count = jr_survey_either(survey, "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS");
+    jr_survey_read_task(survey, (struct jr_task_variables){"SLURM_PROCID", count, "SLURM_LOCALID"});
+    survey->local_tasks = count_local_ids(survey);
+    read_job_id(survey);
+    jr_survey_read_hostlist(survey, "SLURM_STEP_NODELIST");
+    if (survey->hosts.count == 0)
+        return;
+
+    /* Task 0 can be on any host, so the tasks meet on the one that they can all name. */
+    jr_survey_set_coordinator_host(survey, survey->hosts.items[0].name, "SLURM_STEP_NODELIST");
+    int this_host = find_this_host(survey);
+    if (this_host >= 0 && survey->local_task.value >= 0)
+        survey->lead = this_host == 0 && survey->local_task.value == 0 ? JR_LEAD_IS_HERE
+                                                                       : JR_LEAD_IS_ELSEWHERE;
+    /* A heterogeneous step's counts follow its components, not the list. */
+    if (!jr_survey_has(survey, jr_survey_either(survey, "SLURM_HET_SIZE", "SLURM_PACK_SIZE")))
+        read_layout(survey, this_host);
+}
+
+const struct jr_detector jr_detect_slurm_step = {"slurm", "Slurm", evidence, read_step};

@@ -1,0 +1,94 @@
+"""Launchers' environments, each run through `jaxrun env --json`."""
+
+import json
+import re
+
+import pytest
+from support import jobs
+
+CASES = jobs.ROOT / "tests/cases"
+NODES = ["node1", "node2", "node3"]
+MPI_RANK_3 = {"task": 3, "tasks": 6, "local_task": 1, "lead": False, "coordinator_host": None}
+SHELL = {"launcher": "slurm", "fan_out": True, "tasks": 3, "hosts": NODES}
+STEP = {"launcher": "slurm", "lead": False, "coordinator_host": "node1", "hosts": NODES}
+
+# What the environments recorded on real clusters must give.
+RECORDED = {
+    "k8s-indexed-job": {"launcher": "kubernetes", "task": 1, "tasks": 2, "lead": False},
+    "mpich": {"launcher": "hydra", **MPI_RANK_3},
+    "mpich-in-sbatch": {"launcher": "hydra", **MPI_RANK_3},
+    "openmpi": {"launcher": "openmpi", **MPI_RANK_3},
+    "openmpi-in-sbatch": {"launcher": "openmpi", **MPI_RANK_3},
+    "openmpi-in-sbatch-first-node": {"launcher": "openmpi", **MPI_RANK_3, "task": 1},
+    "ray-job": {"launcher": "none", "task": 0, "tasks": 1, "lead": True},
+    "salloc": SHELL,
+    "sbatch": SHELL,
+    "sbatch-het": SHELL,
+    "srun": {**STEP, "task": 3, "tasks": 6, "local_task": 1},
+    "srun-het": {**STEP, "task": 4, "tasks": 5, "local_task": 0},
+    "srun-pmix": {**STEP, "task": 1, "tasks": 3, "local_task": 0},
+    "srun-uneven": {**STEP, "task": 3, "tasks": 5, "local_task": 0},
+}
+
+
+def load_cases():
+    files = sorted(CASES.glob("placement*.json"))
+    return [case for path in files for case in json.loads(path.read_text())]
+
+
+def recorded(name):
+    lines = (CASES / "envs" / f"{name}.env").read_text().splitlines()
+    return dict(line.split("=", 1) for line in lines if line and not line.startswith("#"))
+
+
+def placement(jaxrun, env, *args):
+    return json.loads(jaxrun.ok("env", "--json", *args, env=env).out)
+
+
+def assert_holds(found, expected):
+    assert {key: found[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("case", load_cases(), ids=lambda case: case["name"])
+def test_case(jaxrun, case):
+    for name, content in case.get("files", {}).items():
+        (jaxrun.folder / name).write_bytes(content.encode())
+    folder = str(jaxrun.folder)
+    env = {name: value.replace("{dir}", folder) for name, value in case["env"].items()}
+    args = [arg.replace("{dir}", folder) for arg in case.get("args", [])]
+
+    if "error_mentions" not in case["expect"]:
+        assert_holds(placement(jaxrun, env, *args), case["expect"])
+        return
+    job = jaxrun.run("env", "--json", *args, env=env)
+    assert job.status == 2, job
+    for words in case["expect"]["error_mentions"]:
+        assert words in job.err, job
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (CASES / "envs").glob("*.env")))
+def test_recorded_environment(jaxrun, name):
+    args = ["-N", "2"] if name == "k8s-indexed-job" else []
+    assert_holds(placement(jaxrun, recorded(name), *args), {"fan_out": False} | RECORDED[name])
+
+
+def test_tasks_of_a_step_share_a_port_that_the_next_step_leaves_alone(jaxrun):
+    env = recorded("srun") | {"MASTER_PORT": "29500"}
+    first = {"SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURMD_NODENAME": "node1"}
+    port, leads_port, next_port = (
+        placement(jaxrun, env | change)["coordinator_port"]
+        for change in [{}, first, {"SLURM_STEP_ID": "1"}]
+    )
+    assert port == leads_port != next_port
+    assert 20000 <= port <= 29999 and port != 29500
+
+
+def test_sources_name_the_variable_or_the_option(jaxrun):
+    sources = placement(jaxrun, recorded("srun"), "--coordinator", "node1-ib")["sources"]
+    assert_holds(sources, {"task": "SLURM_PROCID", "coordinator_host": "--coordinator"})
+
+
+def test_a_huge_host_list_is_refused_unexpanded(jaxrun):
+    job = jaxrun.run("env", "--json", "--hosts", "r[1-60000]n[1-60000]g[1-60000]")
+    assert job.status == 2, job
+    assert re.search(r"--hosts.*limit of 65536 hosts", job.err), job
