@@ -1,0 +1,136 @@
+#include "exchange/wire.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <time.h>
+
+#include "base/text.h"
+#include "detect/address.h"
+
+#define MAX_MESSAGE (16 * JR_KIB)
+
+static int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+void jr_wire_set_timeout(struct jr_wire *wire, int64_t timeout_ms)
+{
+    wire->timeout_ms = timeout_ms;
+    wire->deadline = jr_after(now_ms(), timeout_ms);
+}
+
+static int wait_for(struct jr_wire *wire, short events, struct jr_error *err)
+{
+    for (;;) {
+        struct pollfd fds[] = {{wire->fd, events}, {wire->interrupt_fd, POLLIN}};
+        int64_t left = JR_MAX(wire->deadline - now_ms(), 0);
+        if (poll(fds, JR_COUNT(fds), (int)JR_MIN(left, INT32_MAX)) < 0 && errno != EINTR)
+            return jr_error_sys(err, JR_EXIT_LOST, errno, "cannot wait");
+        if (fds[1].revents != 0)
+            return jr_error_set(err, JR_EXIT_LOST, "interrupted");
+        if (fds[0].revents != 0)
+            return 0;
+        if (left == 0)
+            return jr_error_set(err, JR_EXIT_LOST, "no answer within %s",
+                                jr_duration_text(wire->timeout_ms).text);
+    }
+}
+
+static int connect_to(struct jr_wire *wire, const struct addrinfo *peer, struct jr_error *err)
+{
+    jr_close_at(&wire->fd);
+    wire->fd = socket(peer->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (wire->fd < 0 ||
+        (connect(wire->fd, peer->ai_addr, peer->ai_addrlen) < 0 && errno != EINPROGRESS))
+        return jr_error_sys(err, JR_EXIT_LOST, errno, "cannot connect");
+    if (wait_for(wire, POLLOUT, err) < 0)
+        return -1;
+    int failure = 0;
+    getsockopt(wire->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+    return failure == 0 ? 0 : jr_error_sys(err, JR_EXIT_LOST, failure, "cannot connect");
+}
+
+int jr_wire_connect(struct jr_wire *wire, const char *address, struct jr_error *err)
+{
+    struct jr_address parsed;
+    if (jr_address_parse(address, &parsed, err) < 0)
+        return -1;
+    char port[16];
+    snprintf(port, sizeof port, "%d", parsed.port);
+    struct addrinfo *peers, wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int failure = getaddrinfo(parsed.host, port, &wanted, &peers);
+    if (failure != 0)
+        return jr_error_set(err, JR_EXIT_LOST, "cannot resolve it: %s", gai_strerror(failure));
+    int status = -1;
+    for (const struct addrinfo *peer = peers; peer != NULL && status < 0; peer = peer->ai_next)
+        status = connect_to(wire, peer, err);
+    freeaddrinfo(peers);
+    return status;
+}
+
+/* The flags spare an inherited descriptor any change of mode, which others would share. */
+static int send_all(struct jr_wire *wire, struct jr_span bytes, struct jr_error *err)
+{
+    for (size_t done = 0; done < bytes.len;) {
+        if (wait_for(wire, POLLOUT, err) < 0)
+            return -1;
+        ssize_t sent =
+            send(wire->fd, bytes.data + done, bytes.len - done, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (sent >= 0)
+            done += (size_t)sent;
+        else if (errno != EAGAIN && errno != EINTR)
+            return jr_error_sys(err, JR_EXIT_LOST, errno, "the channel is closed");
+    }
+    return 0;
+}
+
+int jr_wire_send(struct jr_wire *wire, struct jr_span bytes, struct jr_error *err)
+{
+    int status = send_all(wire, bytes, err);
+    wire->failed |= status < 0;
+    return status;
+}
+
+static int receive_more(struct jr_wire *wire, struct jr_error *err)
+{
+    if (wire->received.len >= MAX_MESSAGE)
+        return jr_error_set(err, JR_EXIT_LOST, "an answer is longer than %zu bytes", MAX_MESSAGE);
+    if (wait_for(wire, POLLIN, err) < 0)
+        return -1;
+    ssize_t got = recv(wire->fd, jr_buf_reserve(&wire->received, JR_KIB), JR_KIB, MSG_DONTWAIT);
+    if (got > 0)
+        jr_buf_commit(&wire->received, (size_t)got);
+    else if (got == 0 || (errno != EAGAIN && errno != EINTR))
+        return jr_error_set(err, JR_EXIT_LOST, "the channel is closed");
+    return 0;
+}
+
+int jr_wire_receive(struct jr_wire *wire, char terminator, struct jr_buf *message,
+                    struct jr_error *err)
+{
+    const char *end;
+    while ((end = memchr(jr_buf_text(&wire->received), terminator, wire->received.len)) == NULL) {
+        if (receive_more(wire, err) < 0) {
+            wire->failed = true;
+            return -1;
+        }
+    }
+    size_t len = (size_t)(end - wire->received.data);
+    jr_buf_clear(message);
+    jr_buf_add(message, wire->received.data, len);
+    jr_buf_drop_front(&wire->received, len + 1);
+    return 0;
+}
+
+void jr_wire_close(struct jr_wire *wire)
+{
+    jr_close_at(&wire->fd);
+    jr_buf_free(&wire->received);
+}
