@@ -93,7 +93,7 @@ static int expand_item(struct jr_span item, struct jr_hosts *hosts, struct jr_er
     jr_strings_add(&stems, "");
     struct jr_span text, group;
     while (jr_cut(item, '[', &text, &item) && jr_cut(item, ']', &group, &item)) {
-        if (strlen(stems.items[0]) + text.len >= JR_MAX_HOST_NAME)
+        if (stems.count > 0 && strlen(stems.items[0]) + text.len >= JR_MAX_HOST_NAME)
             return jr_error_set(err, JR_EXIT_USAGE, "a host name is longer than %d characters",
                                 JR_MAX_HOST_NAME);
         multiply(&stems, text, group);

@@ -102,6 +102,8 @@ static int absorb(struct jr_host *first, struct jr_host *repeat, struct jr_error
 
 int jr_hosts_merge_repeats(struct jr_hosts *hosts, struct jr_error *err)
 {
+    if (hosts->items == NULL)
+        return 0;
     JR_AUTO_FREE size_t *order = jr_alloc(hosts->count + 1, sizeof *order);
     for (size_t i = 0; i < hosts->count; i++)
         order[i] = i;

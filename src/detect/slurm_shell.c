@@ -1,5 +1,4 @@
 /* A shell in a Slurm job: a batch script, salloc, srun --pty, or an ssh login. */
-#include "base/text.h"
 #include "detect/detectors.h"
 
 static const char *job_list_name(const struct jr_survey *survey)
@@ -16,20 +15,11 @@ static const char *evidence(const struct jr_survey *survey)
     return jr_survey_has(survey, job_list_name(survey));
 }
 
-/* `srun --pty` may take only some of the job's hosts. The interactive step of salloc also has a
- * terminal, and a list of one host, but it stands for the whole job. */
-static bool has_hosts_of_its_own(const struct jr_survey *survey)
-{
-    const char *step = jr_survey_get(survey, "SLURM_STEP_ID");
-    int64_t id;
-    return jr_survey_has(survey, "SLURM_STEP_NODELIST") && step != NULL &&
-           jr_parse_int(jr_span_of(step), 0, INT32_MAX, &id);
-}
-
 static void read_shell(struct jr_survey *survey)
 {
     struct jr_number components = jr_survey_count(survey, "SLURM_HET_SIZE");
-    if (has_hosts_of_its_own(survey)) {
+    if (jr_slurm_is_pty_shell(survey)) {
+        /* Its step may have only some of the job's hosts. */
         jr_survey_read_hostlist(survey, "SLURM_STEP_NODELIST");
     } else if (components.value > 0) {
         for (int i = 0; i < components.value && survey->problems.len == 0; i++)

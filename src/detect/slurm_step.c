@@ -4,9 +4,18 @@
 
 #include "base/text.h"
 #include "detect/detectors.h"
+#include "detect/hostlist.h"
 
-/* Ids above it, or negative ones, mark the batch, extern and interactive steps. */
-#define LAST_REAL_STEP 0xfffffff0
+/* The other ids mark the batch, extern and interactive steps. */
+static bool is_real(int64_t step_id)
+{
+    return step_id >= 0 && step_id <= 0xfffffff0;
+}
+
+static bool is_heterogeneous(const struct jr_survey *survey)
+{
+    return jr_survey_has(survey, "SLURM_HET_SIZE") || jr_survey_has(survey, "SLURM_PACK_SIZE");
+}
 
 static bool equals(const struct jr_survey *survey, const char *name, const char *value)
 {
@@ -32,18 +41,44 @@ static bool reads_a_terminal(const struct jr_survey *survey)
     return readlink(path, target, sizeof target - 1) > 0 && jr_starts_with(target, "/dev/pts/");
 }
 
-/* Of `srun --pty bash`, only task 0 lives on. Steps started from that shell inherit the variable,
- * but they come later and have no terminal. */
-static bool is_pty_shell(const struct jr_survey *survey)
+/* Of `srun --pty bash`, only task 0 lives on. What that shell starts inherits the variable, but is
+ * a later step without a terminal, or part of a batch job. */
+bool jr_slurm_is_pty_shell(const struct jr_survey *survey)
 {
+    int64_t id;
     return jr_survey_has(survey, "SLURM_PTY_PORT") && equals(survey, "SLURM_PROCID", "0") &&
-           (equals(survey, step_id_name(survey), "0") || reads_a_terminal(survey));
+           !equals(survey, "ENVIRONMENT", "BATCH") && read_step_id(survey, &id) && is_real(id) &&
+           (id == 0 || reads_a_terminal(survey));
+}
+
+static bool expand(const struct jr_survey *survey, const char *name, struct jr_hosts *hosts)
+{
+    const char *list = jr_survey_get(survey, name);
+    struct jr_error ignored; /* whoever reads the list reports it */
+    return list != NULL && jr_hostlist_expand(jr_span_of(list), hosts, &ignored) == 0 &&
+           hosts->count > 0;
+}
+
+/* sbatch passes on the variables of the step that it was called from. They give themselves away
+ * where that step did not run on this host, or began or ended outside this job. */
+static bool is_script_with_stale_step(const struct jr_survey *survey)
+{
+    const char *this_host = jr_survey_get(survey, "SLURMD_NODENAME");
+    JR_AUTO_HOSTS struct jr_hosts step = {0}, job = {0};
+    if (!equals(survey, "ENVIRONMENT", "BATCH") || !equals(survey, "SLURM_PROCID", "0") ||
+        this_host == NULL || !expand(survey, "SLURM_STEP_NODELIST", &step) ||
+        !expand(survey, "SLURM_JOB_NODELIST", &job))
+        return false;
+    bool leaves_the_job = jr_hosts_find(&job, step.items[0].name) < 0 ||
+                          jr_hosts_find(&job, step.items[step.count - 1].name) < 0;
+    return jr_hosts_find(&step, this_host) < 0 || (leaves_the_job && !is_heterogeneous(survey));
 }
 
 static const char *evidence(const struct jr_survey *survey)
 {
     int64_t id;
-    if ((read_step_id(survey, &id) && (id < 0 || id > LAST_REAL_STEP)) || is_pty_shell(survey))
+    if ((read_step_id(survey, &id) && !is_real(id)) || jr_slurm_is_pty_shell(survey) ||
+        is_script_with_stale_step(survey))
         return NULL;
     if (jr_survey_has(survey, "SLURM_STEP_NODELIST"))
         return "SLURM_STEP_NODELIST";
@@ -201,7 +236,7 @@ static void read_step(struct jr_survey *survey)
         survey->lead = this_host == 0 && survey->local_task.value == 0 ? JR_LEAD_IS_HERE
                                                                        : JR_LEAD_IS_ELSEWHERE;
     /* A heterogeneous step's counts follow its components, not the list. */
-    if (!jr_survey_has(survey, jr_survey_either(survey, "SLURM_HET_SIZE", "SLURM_PACK_SIZE")))
+    if (!is_heterogeneous(survey))
         read_layout(survey, this_host);
 }
 

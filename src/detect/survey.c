@@ -29,8 +29,9 @@ struct jr_origin jr_origin(const char *format, ...)
     struct jr_origin origin;
     va_list args;
     va_start(args, format);
-    vsnprintf(origin.text, sizeof origin.text, format, args);
+    JR_AUTO_FREE char *text = jr_vformat(format, args);
     va_end(args);
+    snprintf(origin.text, sizeof origin.text, "%s", text);
     return origin;
 }
 
@@ -320,7 +321,7 @@ void jr_survey_one_task_per_host(struct jr_survey *survey)
 void jr_survey_in_job_shell(struct jr_survey *survey, enum jr_fan_out fan_out)
 {
     struct jr_error err;
-    if (survey->hosts.count > 0 && jr_hosts_merge_repeats(&survey->hosts, &err) < 0)
+    if (jr_hosts_merge_repeats(&survey->hosts, &err) < 0)
         jr_survey_reject(survey, survey->hosts_origin.text, &err);
     for (size_t i = 0; i < survey->hosts.count; i++)
         survey->hosts.items[i].slots = 0;
