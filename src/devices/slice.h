@@ -1,0 +1,44 @@
+/* The TPU slice that this host belongs to, from GKE's variables or the metadata server. */
+#pragma once
+
+#include "devices/hardware.h"
+#include "devices/metadata.h"
+#include "devices/tpu_shape.h"
+
+#define JR_MAX_SLICES 4096
+
+struct jr_multislice {
+    int count, id;          /* `count` is 0 where nothing speaks of several slices */
+    char *coordinator_host; /* worker 0 of slice 0 */
+    int coordinator_port;
+    int port; /* of this host's first rank */
+};
+
+/* Without hosts where there is no slice to join. */
+struct jr_slice {
+    const char *source; /* "metadata", the variable that lists the hosts, or "this host" */
+    int worker;
+    struct jr_strings hosts; /* by worker */
+    char *type;              /* "v5p-128"; NULL if nothing says */
+    /* Unknown if nothing says, or what is said does not fit the hosts. */
+    struct jr_grid topology, chips_per_host;
+    struct jr_multislice multislice;
+};
+
+/* Does nothing on a host without chips, or for independent ranks. Asks `server` only if GKE's
+ * variables are absent and TPU_SKIP_MDS_QUERY is unset. An error leaves nothing to free. */
+JR_CHECKED int jr_slice_read(const struct jr_strings *env, const struct jr_device_options *options,
+                             const struct jr_hardware *hardware,
+                             const struct jr_metadata_server *server, struct jr_slice *slice,
+                             struct jr_error *err);
+void jr_slice_free(struct jr_slice *slice);
+
+/* The job of one task on each worker of each slice. It borrows from the slice. */
+struct jr_slice_job {
+    int task, tasks;
+    const char *coordinator_host;
+    const struct jr_strings *hosts; /* by task; NULL across slices, as each knows only its own */
+};
+
+/* False where there is no slice to join. */
+bool jr_slice_job(const struct jr_slice *slice, struct jr_slice_job *job);
