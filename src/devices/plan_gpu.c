@@ -62,11 +62,6 @@ static int divide(const struct jr_planner *planner, const struct jr_gpu_list *li
 {
     const struct jr_device_request *request = planner->request;
     bool bound = is_bound_to_task(planner, list), instances = lists_instances(list);
-    if (instances && planner->options->devices_per_proc > 1) {
-        jr_error_set(planner->err, JR_EXIT_USAGE, "a rank can use only one MIG instance, not %d",
-                     planner->options->devices_per_proc);
-        return jr_error_hint(planner->err, "--nproc-per-node gpu starts a rank on each");
-    }
     const struct jr_pool pool = {
         .devices = list->count,
         .noun = instances ? "MIG instance" : "GPU",
@@ -137,6 +132,11 @@ static void pin_near(const struct jr_cores *cores, const struct jr_listed_gpu *g
 
 static int plan_list(const struct jr_planner *planner, const struct jr_gpu_list *list)
 {
+    if (lists_instances(list) && planner->options->devices_per_proc > 1) {
+        jr_error_set(planner->err, JR_EXIT_USAGE, "a rank can use only one MIG instance, not %d",
+                     planner->options->devices_per_proc);
+        return jr_error_hint(planner->err, "--nproc-per-node gpu starts a rank on each");
+    }
     struct jr_shares shares;
     if (divide(planner, list, &shares) < 0)
         return -1;
