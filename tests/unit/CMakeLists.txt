@@ -13,3 +13,7 @@ target_include_directories(fake_pmix PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(fake_pmix PRIVATE _GNU_SOURCE)
 target_compile_definitions(test_exchange PRIVATE FAKE_PMIX="$<TARGET_FILE:fake_pmix>")
 add_dependencies(test_exchange fake_pmix)
+# Once it is linked in, dlopen() finds it by this name, even where the real one is installed.
+add_library(mock_nvml SHARED mock_nvml.c)
+set_target_properties(mock_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
+target_link_libraries(test_hardware PRIVATE mock_nvml)
