@@ -48,7 +48,7 @@ check_symbol_exists(nghttp2_option_set_stream_reset_rate_limit nghttp2/nghttp2.h
   HAVE_NGHTTP2_RESET_RATE_LIMIT)
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
-file(MAKE_DIRECTORY ${generated})
+configure_file(cmake/version.h.in ${generated}/base/version.h)
 
 file(GLOB protos CONFIGURE_DEPENDS src/jaxwire/*.proto)
 foreach(proto IN LISTS protos)
@@ -86,7 +86,6 @@ if(JAXRUN_SANITIZE)
 endif()
 
 add_executable(jaxrun src/cli/main.c)
-target_compile_definitions(jaxrun PRIVATE JR_VERSION="${PROJECT_VERSION}")
 target_link_libraries(jaxrun PRIVATE core)
 target_link_options(jaxrun PRIVATE -Wl,--as-needed -Wl,-z,relro -Wl,-z,now)
 install(TARGETS jaxrun)

@@ -26,4 +26,4 @@ def jaxrun(tmp_path, metadata_mock):
     launcher = jobs.Launcher(tmp_path, scratch, metadata_mock)
     yield launcher
     launcher.kill_all()
-    shutil.rmtree(scratch)
+    shutil.rmtree(scratch, ignore_errors=True)  # a dying agent removes its own part

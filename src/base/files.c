@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -26,8 +27,11 @@ int jr_write_all(int fd, const void *data, size_t len)
 int jr_read_file(const char *path, size_t limit, struct jr_buf *out)
 {
     JR_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0)
-        return -1;
+    return fd < 0 ? -1 : jr_read_all(fd, limit, out);
+}
+
+int jr_read_all(int fd, size_t limit, struct jr_buf *out)
+{
     while (limit > 0) {
         size_t room = JR_MIN(limit, 16 * JR_KIB);
         ssize_t got = read(fd, jr_buf_reserve(out, room), room);
@@ -91,4 +95,18 @@ static int remove_entry(const char *path, const struct stat *info, int type, str
 int jr_remove_tree(const char *path)
 {
     return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+char *jr_own_path(void)
+{
+    char path[PATH_MAX];
+    ssize_t len = readlink("/proc/self/exe", path, sizeof path);
+    return jr_strndup(path, (size_t)JR_MAX(len, 0));
+}
+
+char *jr_own_folder(void)
+{
+    JR_AUTO_FREE char *path = jr_own_path();
+    const char *slash = strrchr(path, '/');
+    return slash != NULL ? jr_strndup(path, (size_t)(slash - path)) : jr_strdup(".");
 }

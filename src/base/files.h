@@ -8,6 +8,7 @@ int jr_write_all(int fd, const void *data, size_t len);
 
 /* Appends the file's first `limit` bytes to `out`. */
 JR_CHECKED int jr_read_file(const char *path, size_t limit, struct jr_buf *out);
+JR_CHECKED int jr_read_all(int fd, size_t limit, struct jr_buf *out);
 
 /* Creates or replaces the file. */
 JR_CHECKED int jr_write_file(const char *path, struct jr_span content);
@@ -20,3 +21,7 @@ JR_CHECKED int jr_make_folders(const char *path);
 
 /* As rm -r. Follows no link and enters no other file system. */
 int jr_remove_tree(const char *path);
+
+/* The running program's path and its folder, or "" and "." without /proc. The caller frees them. */
+char *jr_own_path(void);
+char *jr_own_folder(void);

@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 static enum jr_log_level threshold = JR_LOG_WARN;
 static jr_log_sink *current_sink;
 static void *sink_ctx;
+static const char *error_copy;
 
 void jr_log_set_level(enum jr_log_level level)
 {
@@ -27,6 +29,11 @@ void jr_log_set_sink(jr_log_sink *sink, void *ctx)
     sink_ctx = ctx;
 }
 
+void jr_log_copy_errors_to(const char *path)
+{
+    error_copy = path;
+}
+
 void jr_log(enum jr_log_level level, const char *format, ...)
 {
     if (!jr_log_enabled(level))
@@ -40,6 +47,11 @@ void jr_log(enum jr_log_level level, const char *format, ...)
     jr_buf_add_text(&line, level == JR_LOG_WARN ? "jaxrun: warning: " : "jaxrun: ");
     jr_text_add_printable(&line, text, strlen(text));
     jr_buf_add_text(&line, "\n");
+    if (level == JR_LOG_ERROR && error_copy != NULL) {
+        JR_AUTO_CLOSE int fd = open(error_copy, O_WRONLY | O_APPEND | O_CLOEXEC);
+        if (fd >= 0)
+            jr_write_all(fd, line.data, line.len);
+    }
     if (current_sink != NULL)
         current_sink(sink_ctx, line.data, line.len);
     else

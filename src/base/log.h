@@ -13,5 +13,8 @@ bool jr_log_enabled(enum jr_log_level level);
 /* Sends lines to `sink`; with NULL, straight to stderr again. */
 void jr_log_set_sink(jr_log_sink *sink, void *ctx);
 
+/* Errors are also appended to this file, if it exists. Borrows `path`. */
+void jr_log_copy_errors_to(const char *path);
+
 /* Control characters are escaped, so users' text cannot forge a line or drive the terminal. */
 void jr_log(enum jr_log_level level, const char *format, ...) JR_PRINTF(2, 3);

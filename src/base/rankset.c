@@ -38,7 +38,7 @@ int jr_rankset_parse(const char *text, bool *members, int size, struct jr_error 
     }
 }
 
-int jr_rankset_describe(struct jr_buf *out, const bool *members, int size)
+int jr_set_describe(struct jr_buf *out, const char *noun, const bool *members, int size)
 {
     JR_AUTO_BUF struct jr_buf list = {0};
     int count = 0, listed = 0, runs = 0;
@@ -57,8 +57,13 @@ int jr_rankset_describe(struct jr_buf *out, const bool *members, int size)
             jr_buf_printf(&list, "-%d", rank);
     }
     if (count > 0)
-        jr_buf_printf(out, "%s %s", count == 1 ? "rank" : "ranks", list.data);
+        jr_buf_printf(out, "%s%s %s", noun, count == 1 ? "" : "s", list.data);
     if (count > listed)
         jr_buf_printf(out, " and %d more", count - listed);
     return count;
+}
+
+int jr_rankset_describe(struct jr_buf *out, const bool *members, int size)
+{
+    return jr_set_describe(out, "rank", members, size);
 }

@@ -9,3 +9,5 @@ JR_CHECKED int jr_rankset_parse(const char *text, bool *members, int size, struc
 
 /* Appends "rank 2" or "ranks 0-1,3", cut short after 16 runs. Returns how many are marked. */
 int jr_rankset_describe(struct jr_buf *out, const bool *members, int size);
+/* The same for other things, such as tasks. */
+int jr_set_describe(struct jr_buf *out, const char *noun, const bool *members, int size);

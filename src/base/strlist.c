@@ -110,3 +110,10 @@ void jr_env_unset(struct jr_strings *env, const char *name)
         env->items[kept] = NULL;
     env->count = kept;
 }
+
+void jr_env_put(struct jr_strings *env, const char *setting)
+{
+    size_t name_len = strcspn(setting, "=");
+    JR_AUTO_FREE char *name = jr_strndup(setting, name_len);
+    jr_env_set(env, name, "%s", setting + name_len + 1);
+}

@@ -24,4 +24,6 @@ JR_CHECKED int jr_strings_add_words(struct jr_strings *list, const char *command
 /* The list as an environment of NAME=VALUE. The value is borrowed, and NULL if unset. */
 const char *jr_env_get(const struct jr_strings *env, const char *name);
 void jr_env_set(struct jr_strings *env, const char *name, const char *format, ...) JR_PRINTF(3, 4);
+/* Sets it from NAME=VALUE. */
+void jr_env_put(struct jr_strings *env, const char *setting);
 void jr_env_unset(struct jr_strings *env, const char *name);

@@ -155,3 +155,21 @@ void jr_text_add_printable(struct jr_buf *out, const char *text, size_t len)
 {
     add_escaped(out, text, len, false);
 }
+
+void jr_text_add_quoted(struct jr_buf *out, const char *text)
+{
+    jr_buf_add_text(out, "'");
+    for (; *text != '\0'; text++) {
+        if (*text == '\'')
+            jr_buf_add_text(out, "'\\''");
+        else
+            jr_buf_add(out, text, 1);
+    }
+    jr_buf_add_text(out, "'");
+}
+
+char *jr_host_and_port(const char *host, int port)
+{
+    return strchr(host, ':') != NULL ? jr_format("[%s]:%d", host, port)
+                                     : jr_format("%s:%d", host, port);
+}

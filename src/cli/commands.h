@@ -1,7 +1,15 @@
 /* The subcommands. Each returns the exit status. */
 #pragma once
 
-#include "cli/options.h"
+#include "cli/situation.h"
 
 int jr_command_run(const struct jr_options *options);
+int jr_command_env(const struct jr_options *options);
+int jr_command_check(const struct jr_options *options);
 int jr_command_serve(const struct jr_options *options);
+
+/* Fills the config's `command`, on the host that will run it. */
+typedef int jr_choose_fn(struct jr_situation *situation, struct jr_error *err);
+
+/* What `run` and `check` share: all but the ranks' program. */
+int jr_run_job(const struct jr_options *options, jr_choose_fn *choose);

@@ -11,14 +11,31 @@ static const char run_usage[] =
     "  jaxrun [options] SCRIPT.py [args]\n"
     "  jaxrun [options] -m MODULE [args]\n"
     "  jaxrun [options] -- COMMAND [args]\n"
-    "  jaxrun serve --listen HOST:PORT -n N\n";
+    "  jaxrun env [--json|--shell] [options]   what would run here, and why\n"
+    "  jaxrun check [options]                  is this cluster ready for a JAX job?\n"
+    "  jaxrun serve --listen HOST:PORT -n N    the coordination service alone\n";
+
+static const char env_usage[] =
+    "Shows this task's place in the job, where each value came from, and each rank's variables.\n"
+    "It starts nothing.\n"
+    "\n"
+    "Usage:\n"
+    "  jaxrun env [--json|--shell] [options]\n";
+
+static const char check_usage[] =
+    "Runs a small job wherever a real one would run, and shows what each host has.\n"
+    "\n"
+    "Usage:\n"
+    "  jaxrun check [options]\n";
 
 static const char run_notes[] =
     "{rank}, {local_rank} and {attempt} are filled in within --env values and --wrap.\n"
     "\n"
     "Examples:\n"
     "  jaxrun -n 4 train.py --lr 0.1\n"
-    "  jaxrun -n 2 --platform cpu --devices-per-proc 4 --log-dir logs train.py\n";
+    "  jaxrun -n 2 --platform cpu --devices-per-proc 4 --log-dir logs train.py\n"
+    "  jaxrun --hosts a,b,c --nproc-per-node gpu train.py\n"
+    "  srun jaxrun train.py\n";
 
 static const char serve_usage[] =
     "Runs JAX's coordination service alone, on TCP, until SIGINT or SIGTERM.\n"
@@ -44,7 +61,11 @@ static void print_option(const struct jr_option *option)
 
 void jr_print_help(enum jr_command command)
 {
-    fputs(command == JR_COMMAND_RUN ? run_usage : serve_usage, stdout);
+    fputs(command == JR_COMMAND_RUN     ? run_usage
+          : command == JR_COMMAND_ENV   ? env_usage
+          : command == JR_COMMAND_CHECK ? check_usage
+                                        : serve_usage,
+          stdout);
     const char *group = "";
     for (size_t i = 0; i < jr_option_count; i++) {
         const struct jr_option *option = &jr_option_table[i];

@@ -1,9 +1,28 @@
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "base/text.h"
+#include "base/version.h"
 #include "cli/commands.h"
+
+/* What Kubernetes shows in a pod's status as the reason for its end. */
+#define TERMINATION_LOG "/dev/termination-log"
+
+struct subcommand {
+    const char *word;
+    enum jr_command command;
+    int (*run)(const struct jr_options *options);
+};
+
+static const struct subcommand subcommands[] = {
+    {"env", JR_COMMAND_ENV, jr_command_env},
+    {"check", JR_COMMAND_CHECK, jr_command_check},
+    {"serve", JR_COMMAND_SERVE, jr_command_serve},
+    {NULL, JR_COMMAND_RUN, jr_command_run},
+};
 
 /* If one were closed, the next pipe or socket would take its number and get the ranks' output. */
 static void open_standard_streams(void)
@@ -14,29 +33,58 @@ static void open_standard_streams(void)
     }
 }
 
-int main(int argc, char **argv)
+static int dispatch(char **args, const struct jr_briefing *briefing)
 {
-    open_standard_streams();
-    char **args = argc > 0 ? argv + 1 : argv;
-    enum jr_command command = JR_COMMAND_RUN;
-    if (*args != NULL && strcmp(*args, "serve") == 0) {
-        command = JR_COMMAND_SERVE;
-        args++;
-    }
+    const struct subcommand *chosen = subcommands;
+    while (chosen->word != NULL && (*args == NULL || strcmp(*args, chosen->word) != 0))
+        chosen++;
 
     struct jr_options options;
     struct jr_error err;
     int status = 0;
-    if (jr_options_parse(command, args, &options, &err) < 0) {
+    if (jr_options_parse(chosen->command, args + (chosen->word != NULL), &options, &err) < 0) {
         status = jr_error_print(&err);
     } else if (options.help) {
-        jr_print_help(command);
+        jr_print_help(chosen->command);
     } else if (options.version) {
         puts("jaxrun " JR_VERSION);
     } else {
+        options.args = args;
+        options.briefing = briefing;
         jr_log_set_level((enum jr_log_level)options.log_level);
-        status = command == JR_COMMAND_RUN ? jr_command_run(&options) : jr_command_serve(&options);
+        status = chosen->run(&options);
     }
     jr_options_free(&options);
     return status;
+}
+
+/* `source` is a descriptor's number, or a path. */
+static int follow_briefing(const char *source)
+{
+    int64_t number;
+    int fd = jr_parse_int(jr_span_of(source), 0, INT16_MAX, &number)
+                 ? (int)number
+                 : open(source, O_RDONLY | O_CLOEXEC);
+    JR_AUTO_BUF struct jr_buf bytes = {0};
+    struct jr_briefing briefing = {0};
+    struct jr_error err;
+    int result = fd < 0 ? jr_error_sys(&err, JR_EXIT_LOST, errno, "cannot read %s", source)
+                        : jr_briefing_read(fd, &bytes, &briefing, &err);
+    if (fd > 2)
+        jr_close_at(&fd);
+    int status = result < 0 || briefing.args.items == NULL
+                     ? jr_error_print(&err)
+                     : dispatch(briefing.args.items, &briefing);
+    jr_briefing_free(&briefing);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    open_standard_streams();
+    if (getenv("KUBERNETES_SERVICE_HOST") != NULL && getenv("JAXRUN_RANK") == NULL)
+        jr_log_copy_errors_to(TERMINATION_LOG);
+    if (argc == 3 && strcmp(argv[1], JR_BRIEFING_OPTION) == 0)
+        return follow_briefing(argv[2]);
+    return dispatch(argc > 0 ? argv + 1 : argv, NULL);
 }

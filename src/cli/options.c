@@ -52,8 +52,18 @@ static int store(struct jr_options *options, const struct jr_option *option, str
                  const char *value, struct jr_error *err)
 {
     void *field = field_of(options, option);
+    int word;
     jr_error_set(err, JR_EXIT_USAGE, "%.*s cannot be '%s'", (int)typed.len, typed.data, value);
     switch (option->type) {
+    case JR_OPTION_COUNT_OR_WORD:
+        if (parse_choice(strchr(option->value, '|') + 1, value, &word)) {
+            *(int64_t *)field = -2 - word;
+            return 0;
+        }
+        if (jr_parse_int(jr_span_of(value), option->min, option->max, field))
+            return 0;
+        return jr_error_hint(err, "give a whole number from %" PRId64 " to %" PRId64 ", or %s",
+                             option->min, option->max, strchr(option->value, '|') + 1);
     case JR_OPTION_COUNT:
         if (jr_parse_int(jr_span_of(value), option->min, option->max, field))
             return 0;
@@ -89,8 +99,11 @@ static int parse_one(enum jr_command command, char ***args, struct jr_options *o
     const struct jr_option *option = find(command, typed);
     if (option == NULL) {
         jr_error_set(err, JR_EXIT_USAGE, "unknown option %.*s", (int)strcspn(arg, "="), arg);
-        return command == JR_COMMAND_SERVE
-                   ? jr_error_hint(err, "see jaxrun serve --help")
+        return command != JR_COMMAND_RUN
+                   ? jr_error_hint(err, "see jaxrun %s --help",
+                                   command == JR_COMMAND_SERVE ? "serve"
+                                   : command == JR_COMMAND_ENV ? "env"
+                                                               : "check")
                    : jr_error_hint(err, "see jaxrun --help; the script's own options go after it");
     }
     if (option->type == JR_OPTION_SWITCH) {
@@ -115,7 +128,8 @@ int jr_options_parse(enum jr_command command, char **args, struct jr_options *op
     *options = (struct jr_options){.log_level = JR_LOG_WARN};
     for (size_t i = 0; i < jr_option_count; i++) {
         const struct jr_option *option = &jr_option_table[i];
-        if (option->type == JR_OPTION_COUNT || option->type == JR_OPTION_DURATION)
+        if (option->type == JR_OPTION_COUNT || option->type == JR_OPTION_COUNT_OR_WORD ||
+            option->type == JR_OPTION_DURATION)
             *(int64_t *)field_of(options, option) = -1;
     }
     /* All that follows a module is the module's. */
@@ -135,4 +149,22 @@ int jr_options_parse(enum jr_command command, char **args, struct jr_options *op
 void jr_options_free(struct jr_options *options)
 {
     jr_strings_free(&options->env);
+}
+
+int64_t jr_or_default(int64_t given, int64_t otherwise)
+{
+    return given >= 0 ? given : otherwise;
+}
+
+struct jr_placement_options jr_placement_options_of(const struct jr_options *options)
+{
+    const struct jr_briefing *briefing = options->briefing;
+    if (briefing != NULL)
+        return (struct jr_placement_options){.tasks = briefing->tasks,
+                                             .task = briefing->task,
+                                             .coordinator = briefing->coordinator,
+                                             .job_id = briefing->job_id};
+    return (struct jr_placement_options){(int)options->tasks,  (int)options->task,
+                                         options->coordinator, options->hosts,
+                                         options->hostfile,    options->job_id};
 }

@@ -1,22 +1,38 @@
 /* The command line: one table of options, which parsing and the help both read. */
 #pragma once
 
-#include "base/strlist.h"
+#include "detect/placement.h"
+#include "link/briefing.h"
 
-enum jr_command { JR_COMMAND_RUN = 1, JR_COMMAND_SERVE = 2 };
+enum jr_command {
+    JR_COMMAND_RUN = 1,
+    JR_COMMAND_SERVE = 2,
+    JR_COMMAND_ENV = 4,
+    JR_COMMAND_CHECK = 8,
+};
+
+/* The words that --nproc-per-node takes in place of a count. */
+enum { JR_ONE_PER_GPU = -2, JR_ONE_PER_TPU = -3 };
 
 /* As typed. A count or a duration that was not given is -1; a choice is its index, or 0. */
 struct jr_options {
-    int64_t ranks, ranks_per_task, devices_per_proc, interactive;
+    int64_t ranks, ranks_per_task, tasks, task, interactive;
+    int64_t devices_per_proc, slot, num_slices, slice_id, megascale_port;
     int64_t grace_ms, failure_grace_ms;
     int64_t join_timeout_ms, heartbeat_timeout_ms, shutdown_timeout_ms;
-    int service, init, platform, tag, log_level;
+    int service, init, platform, tpu_env, tag, log_level;
     const char *python, *module, *wrap, *job_id, *show_ranks, *log_dir, *listen;
+    const char *hosts, *hostfile, *working_dir, *setup, *coordinator, *token_file;
+    const char *visible_devices, *prng, *matmul_precision, *allocator;
     struct jr_strings env;
-    bool recoverable, help, version;
+    bool independent, no_pin, custom_prng, json, shell, recoverable, help, version;
 
     bool is_command; /* `--` came before the operands */
     char **operands; /* the rest of argv */
+
+    /* Not from parsing. */
+    char **args;                        /* all of argv after the program */
+    const struct jr_briefing *briefing; /* NULL unless another jaxrun started this task */
 };
 
 enum jr_option_type {
@@ -24,6 +40,7 @@ enum jr_option_type {
     JR_OPTION_TEXT,
     JR_OPTION_TEXTS, /* may be repeated */
     JR_OPTION_COUNT,
+    JR_OPTION_COUNT_OR_WORD, /* the words of `value` after its first count as -2, -3 and so on */
     JR_OPTION_DURATION,
     JR_OPTION_CHOICE, /* among the words of `value`, which | separates */
 };
@@ -47,5 +64,11 @@ extern const size_t jr_option_count;
 JR_CHECKED int jr_options_parse(enum jr_command command, char **args, struct jr_options *options,
                                 struct jr_error *err);
 void jr_options_free(struct jr_options *options);
+
+/* A count or a duration, if it was given. */
+int64_t jr_or_default(int64_t given, int64_t otherwise);
+
+/* What the briefing, or else the command line, says of the task's place. */
+struct jr_placement_options jr_placement_options_of(const struct jr_options *options);
 
 void jr_print_help(enum jr_command command);

@@ -1,13 +1,13 @@
 #include "cli/program.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/text.h"
+#include "cli/workplace.h"
 #include "ranks/spawn.h"
 
 static const char *search_path(const struct jr_job_config *config)
@@ -28,18 +28,40 @@ static int check_runnable(const char *name, const struct jr_job_config *config,
 }
 
 /* jaxrun in a virtual environment's bin uses that environment, whether or not it is active. */
-static char *default_python(void)
+static char *named_python(const struct jr_options *options)
 {
     static const char *const names[] = {"python3", "python"};
-    char self[PATH_MAX] = "";
-    char *slash = readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? strrchr(self, '/') : NULL;
-    for (size_t i = 0; slash != NULL && i < JR_COUNT(names); i++) {
-        char *beside = jr_format("%.*s/%s", (int)(slash - self), self, names[i]);
+    if (options->python != NULL)
+        return jr_strdup(options->python);
+    JR_AUTO_FREE char *folder = jr_own_folder();
+    for (size_t i = 0; i < JR_COUNT(names) && !jr_setup_changed_path(); i++) {
+        char *beside = jr_format("%s/%s", folder, names[i]);
         if (access(beside, X_OK) == 0)
             return beside;
         free(beside);
     }
     return jr_strdup("python3");
+}
+
+char *jr_python_here(const struct jr_options *options, const char *current_folder)
+{
+    struct jr_error ignored; /* the other hosts may have one */
+    JR_AUTO_FREE char *name = named_python(options);
+    JR_AUTO_FREE char *path = jr_find_program(name, getenv("PATH"), &ignored);
+    if (path == NULL)
+        return NULL;
+    return path[0] == '/' ? jr_strdup(path) : jr_format("%s/%s", current_folder, path);
+}
+
+/* The same Python as on the host that started the tasks, unless this one was to be set up. */
+static char *choose_python(const struct jr_options *options, const struct jr_job_config *config)
+{
+    const char *same = options->briefing != NULL ? options->briefing->python : NULL;
+    bool may_differ = options->working_dir != NULL || options->setup != NULL;
+    if (same == NULL || jr_setup_changed_path() || jr_env_get(&config->env, "PATH") != NULL ||
+        (may_differ && access(same, X_OK) < 0))
+        return named_python(options);
+    return jr_strdup(same);
 }
 
 static bool is_another_kind_of_program(const char *script)
@@ -75,22 +97,7 @@ static int check_script(const char *script, const struct jr_job_config *config,
     return 0;
 }
 
-static int add_python(const struct jr_options *options, struct jr_job_config *config,
-                      struct jr_error *err)
-{
-    if (options->module == NULL && check_script(options->operands[0], config, err) < 0)
-        return -1;
-    jr_strings_adopt(&config->command,
-                     options->python != NULL ? jr_strdup(options->python) : default_python());
-    if (options->module != NULL) {
-        jr_strings_add(&config->command, "-m");
-        jr_strings_add(&config->command, options->module);
-    }
-    return 0;
-}
-
-int jr_choose_program(const struct jr_options *options, struct jr_job_config *config,
-                      struct jr_error *err)
+int jr_check_program_form(const struct jr_options *options, struct jr_error *err)
 {
     if (options->module == NULL && options->operands[0] == NULL) {
         jr_error_set(err, JR_EXIT_USAGE, "nothing to run");
@@ -100,16 +107,43 @@ int jr_choose_program(const struct jr_options *options, struct jr_job_config *co
         jr_error_set(err, JR_EXIT_USAGE, "--python has no effect on a command after --");
         return jr_error_hint(err, "name that Python in the command, or drop the --");
     }
-    if (!options->is_command && add_python(options, config, err) < 0)
-        return -1;
-    jr_strings_add_all(&config->command, options->operands);
-    if (options->wrap != NULL && jr_strings_add_words(&config->wrap, options->wrap, err) < 0)
-        return jr_error_prefix(err, "--wrap");
+    return 0;
+}
 
+static int check_command(struct jr_situation *situation, bool is_python, struct jr_error *err)
+{
+    struct jr_job_config *config = &situation->config;
+    const char *wrap = situation->options->wrap;
+    if (wrap != NULL && jr_strings_add_words(&config->wrap, wrap, err) < 0)
+        return jr_error_prefix(err, "--wrap");
     /* A wrapper may find the command where we cannot, as a container runtime does. */
     if (config->wrap.count > 0)
         return check_runnable(config->wrap.items[0], config, err);
     if (check_runnable(config->command.items[0], config, err) == 0)
         return 0;
-    return options->is_command ? -1 : jr_error_hint(err, "name a Python with --python PATH");
+    return is_python ? jr_error_hint(err, "name a Python with --python PATH") : -1;
+}
+
+int jr_choose_python(struct jr_situation *situation, char *const *args, struct jr_error *err)
+{
+    struct jr_job_config *config = &situation->config;
+    jr_strings_adopt(&config->command, choose_python(situation->options, config));
+    jr_strings_add_all(&config->command, args);
+    return check_command(situation, true, err);
+}
+
+int jr_choose_program(struct jr_situation *situation, struct jr_error *err)
+{
+    const struct jr_options *options = situation->options;
+    if (options->is_command) {
+        jr_strings_add_all(&situation->config.command, options->operands);
+        return check_command(situation, false, err);
+    }
+    JR_AUTO_STRINGS struct jr_strings args = {0};
+    if (options->module != NULL)
+        jr_strings_add_all(&args, (char *[]){"-m", (char *)options->module, NULL});
+    else if (check_script(options->operands[0], &situation->config, err) < 0)
+        return -1;
+    jr_strings_add_all(&args, options->operands);
+    return jr_choose_python(situation, args.items, err);
 }

@@ -3,11 +3,6 @@
 
 #include "cli/commands.h"
 
-static int64_t or_default(int64_t given, int64_t otherwise)
-{
-    return given >= 0 ? given : otherwise;
-}
-
 int jr_command_serve(const struct jr_options *options)
 {
     struct jr_error err;
@@ -21,9 +16,9 @@ int jr_command_serve(const struct jr_options *options)
             .address = options->listen,
             .size = (int)options->ranks,
             .heartbeat_timeout_ms =
-                or_default(options->heartbeat_timeout_ms, JR_DEFAULT_HEARTBEAT_TIMEOUT_MS),
-            .options = {or_default(options->join_timeout_ms, JR_DEFAULT_REGISTER_TIMEOUT_MS),
-                        or_default(options->shutdown_timeout_ms, JR_DEFAULT_SHUTDOWN_TIMEOUT_MS),
+                jr_or_default(options->heartbeat_timeout_ms, JR_DEFAULT_HEARTBEAT_TIMEOUT_MS),
+            .options = {jr_or_default(options->join_timeout_ms, JR_DEFAULT_REGISTER_TIMEOUT_MS),
+                        jr_or_default(options->shutdown_timeout_ms, JR_DEFAULT_SHUTDOWN_TIMEOUT_MS),
                         options->recoverable},
         });
     }

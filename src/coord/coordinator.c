@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "coord/blame.h"
+#include "coord/echoes.h"
 
 enum phase { RUNNING, SETTLING, STOPPING, FINISHED };
 
@@ -23,7 +24,7 @@ struct rank {
 };
 
 struct task {
-    bool polled, done;
+    bool polled, done, is_lost;
 };
 
 struct jr_coordinator {
@@ -42,7 +43,8 @@ struct jr_coordinator {
     enum phase phase;
     int unpolled, busy_tasks;
     int64_t settle_by, kill_at, kill_culprit_at;
-    bool interrupted;
+    bool interrupted, has_warned;
+    struct jr_echoes echoes[NSIG];
     struct jr_verdict verdict;
 };
 
@@ -60,6 +62,7 @@ static void say(struct jr_coordinator *co, enum jr_log_level level, const char *
 
 static void order_all(struct jr_coordinator *co, struct jr_order order)
 {
+    order.status = co->verdict.status;
     for (int task = 0; task < co->config.tasks; task++)
         co->hooks.order(co->hooks.ctx, task, &order);
 }
@@ -90,7 +93,8 @@ static void decide_failure(struct jr_coordinator *co)
     verdict->cause = jr_failure_copy(jr_blame_cause(co->blame));
     verdict->status = verdict->cause->status;
     for (int rank = 0; rank < co->config.size; rank++)
-        verdict->stopped[rank] = !co->ranks[rank].ended && rank != verdict->cause->rank;
+        verdict->stopped[rank] = !co->ranks[rank].ended && rank != verdict->cause->rank &&
+                                 !co->tasks[co->ranks[rank].task].is_lost;
 
     co->phase = STOPPING;
     co->kill_at = jr_after(co->now, co->config.failure_grace_ms);
@@ -105,7 +109,10 @@ static void begin_settling(struct jr_coordinator *co)
         return;
     co->phase = SETTLING;
     co->settle_by = co->now + JR_BLAME_WINDOW_MS;
-    co->unpolled = co->config.tasks;
+    for (int task = 0; task < co->config.tasks; task++) {
+        co->tasks[task].polled = co->tasks[task].is_lost;
+        co->unpolled += !co->tasks[task].is_lost;
+    }
     order_all(co, (struct jr_order){.kind = JR_ORDER_POLL});
 }
 
@@ -130,10 +137,17 @@ static bool died_of_stop_signal(const struct jr_failure *failure)
     return signo == SIGTERM || signo == SIGINT || signo == SIGHUP;
 }
 
+/* While ranks only say that a peer is missing, a task that does not answer is the likely cause. */
+static int64_t settling_deadline(const struct jr_coordinator *co)
+{
+    bool suspects_a_task = co->unpolled > 0 && jr_blame_cause(co->blame)->is_communication;
+    return co->settle_by + (suspects_a_task ? co->config.silence_ms : 0);
+}
+
 static bool cause_is_settled(const struct jr_coordinator *co)
 {
     const struct jr_failure *cause = jr_blame_cause(co->blame);
-    return co->now >= co->settle_by ||
+    return co->now >= settling_deadline(co) ||
            (co->unpolled == 0 && !cause->is_communication && !died_of_stop_signal(cause));
 }
 
@@ -230,11 +244,12 @@ static void on_rank_failed(struct jr_coordinator *co, const struct jr_event *eve
 {
     co->ranks[event->rank].has_failed = true;
     add_failure(co, jr_failure_copy(event->failure));
-    if (!co->first_claim.options.recoverable)
+    if (!co->first_claim.options.recoverable && !co->config.independent)
         begin_settling(co);
-    else if (co->phase == RUNNING)
-        say(co, JR_LOG_WARN, "rank %d failed, and the others go on as the job is recoverable: %s",
-            event->rank, event->failure->detail);
+    else if (co->phase == RUNNING && co->config.size > 1)
+        say(co, JR_LOG_WARN, "rank %d failed, and the others go on as %s: %s", event->rank,
+            co->config.independent ? "they are independent" : "the job is recoverable",
+            event->failure->detail);
 }
 
 static void on_rank_ended(struct jr_coordinator *co, int rank)
@@ -249,12 +264,13 @@ static void on_stop_signal(struct jr_coordinator *co, int signo)
 {
     bool impatient = signo == SIGQUIT || signo == SIGKILL || (signo == SIGINT && co->interrupted);
     co->interrupted |= signo == SIGINT;
-    if (co->phase == SETTLING && !died_of_stop_signal(jr_blame_cause(co->blame)))
+    const struct jr_failure *cause = jr_blame_cause(co->blame);
+    if (co->phase == SETTLING && !cause->is_communication && !died_of_stop_signal(cause))
         decide_failure(co);
 
     if (co->phase <= SETTLING) {
         co->phase = STOPPING;
-        co->verdict.outcome = signo == SIGTERM ? JR_OUTCOME_PREEMPTED : JR_OUTCOME_CANCELLED;
+        co->verdict.outcome = jr_outcome_of_signal(signo);
         co->verdict.status = JR_EXIT_SIGNAL_BASE + signo;
         co->kill_at = co->kill_culprit_at = jr_after(co->now, co->config.grace_ms);
         if (!impatient) {
@@ -285,11 +301,35 @@ static void mark_done(struct jr_coordinator *co, int task)
     co->tasks[task].done = true;
 }
 
+static void on_signal(struct jr_coordinator *co, int task, int signo)
+{
+    if (jr_is_echo(&co->echoes[signo], co->now, task, co->config.tasks))
+        return;
+    if (signo == SIGUSR1 || signo == SIGUSR2)
+        signal_all(co, signo, -1);
+    else
+        on_stop_signal(co, signo);
+}
+
+static void on_task_lost(struct jr_coordinator *co, const struct jr_event *event)
+{
+    /* The job needs nothing more from a task whose ranks have ended, but for the lead. */
+    if (!co->tasks[event->task].done || event->task == co->config.lead) {
+        struct jr_failure *failure = jr_failure_copy(event->failure);
+        failure->task = event->task;
+        add_failure(co, failure);
+        begin_settling(co);
+    }
+    co->tasks[event->task].is_lost = true;
+    mark_polled(co, event->task);
+    mark_done(co, event->task);
+}
+
 /* Takes every step that is due. */
 static void advance(struct jr_coordinator *co)
 {
     if (co->busy_tasks == 0 && jr_blame_cause(co->blame) != NULL)
-        begin_settling(co); /* a recoverable job's failure */
+        begin_settling(co); /* a failure that the other ranks outlived */
     if (co->phase == SETTLING && cause_is_settled(co))
         decide_failure(co);
     if (co->phase == STOPPING && co->now >= JR_MIN(co->kill_at, co->kill_culprit_at)) {
@@ -301,7 +341,7 @@ static void advance(struct jr_coordinator *co)
     }
     if (co->busy_tasks == 0 && (co->phase == RUNNING || co->phase == STOPPING)) {
         co->phase = FINISHED;
-        order_all(co, (struct jr_order){.kind = JR_ORDER_FINISH, .status = co->verdict.status});
+        order_all(co, (struct jr_order){.kind = JR_ORDER_FINISH});
     }
 }
 
@@ -310,9 +350,10 @@ void jr_coordinator_event(struct jr_coordinator *co, int64_t now, const struct j
     if (co->phase == FINISHED)
         return;
     co->now = now;
+    if (jr_event_is_of_a_rank(event->kind))
+        co->ranks[event->rank].task = event->task;
     switch (event->kind) {
     case JR_EVENT_RANK_STARTED:
-        co->ranks[event->rank].task = event->task;
         break;
     case JR_EVENT_RANK_CLAIMED:
         on_claim(co, event);
@@ -336,16 +377,14 @@ void jr_coordinator_event(struct jr_coordinator *co, int64_t now, const struct j
         mark_polled(co, event->task);
         break;
     case JR_EVENT_SIGNAL:
-        if (event->signo == SIGUSR1 || event->signo == SIGUSR2)
-            signal_all(co, event->signo, -1);
-        else
-            on_stop_signal(co, event->signo);
+        on_signal(co, event->task, event->signo);
+        break;
+    case JR_EVENT_WARNING:
+        say(co, co->has_warned ? JR_LOG_DEBUG : JR_LOG_WARN, "%s", event->text);
+        co->has_warned = true;
         break;
     case JR_EVENT_TASK_LOST:
-        add_failure(co, jr_failure_copy(event->failure));
-        begin_settling(co);
-        mark_polled(co, event->task);
-        mark_done(co, event->task);
+        on_task_lost(co, event);
         break;
     case JR_EVENT_TASK_DONE:
         mark_done(co, event->task);
@@ -368,7 +407,7 @@ void jr_coordinator_cancel(struct jr_coordinator *co, struct jr_caller caller)
 
 int64_t jr_coordinator_deadline(struct jr_coordinator *co)
 {
-    int64_t own = co->phase == SETTLING   ? co->settle_by
+    int64_t own = co->phase == SETTLING   ? settling_deadline(co)
                   : co->phase == STOPPING ? JR_MIN(co->kill_at, co->kill_culprit_at)
                                           : JR_NEVER;
     int64_t service = jr_service_deadline(co->service);
@@ -415,6 +454,8 @@ void jr_coordinator_free(struct jr_coordinator *co)
     jr_blame_free(co->blame);
     jr_failure_free(co->verdict.cause);
     free(co->verdict.stopped);
+    for (size_t i = 0; i < JR_COUNT(co->echoes); i++)
+        jr_echoes_free(&co->echoes[i]);
     free(co->ranks);
     free(co->tasks);
     free(co);

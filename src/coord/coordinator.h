@@ -11,10 +11,12 @@
 #define JR_EXIT_ALLOWANCE_MS 2000
 
 struct jr_coordinator_config {
-    int size, tasks;
+    int size, tasks, lead;
     int64_t grace_ms, failure_grace_ms;
+    int64_t silence_ms; /* after which a task that says nothing is reported lost */
     uint64_t incarnation;
-    bool stock; /* until a rank says otherwise */
+    bool stock;       /* until a rank says otherwise */
+    bool independent; /* a rank's failure leaves the others running */
 };
 
 /* Hooks must not call back into the coordinator. */

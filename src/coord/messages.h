@@ -22,6 +22,7 @@ enum jr_event_kind {
     JR_EVENT_RANK_ENDED,    /* rank, status */
     JR_EVENT_POLLED,        /* the task has reported every death that had begun by the poll */
     JR_EVENT_SIGNAL,        /* signo: the task received it */
+    JR_EVENT_WARNING,       /* text, from a shim; only the job's first is shown */
     JR_EVENT_TASK_DONE,     /* no process of the task is left */
     JR_EVENT_TASK_LOST,     /* failure */
 };
@@ -33,7 +34,11 @@ struct jr_event {
     int pid, status, signo;
     const struct jr_claim *claim;
     const struct jr_failure *failure;
+    const char *text;
 };
+
+bool jr_event_is_of_a_rank(enum jr_event_kind kind);
+bool jr_signal_is_passed_on(int signo);
 
 enum jr_order_kind {
     JR_ORDER_ADMIT,  /* rank: its claim is granted */
@@ -41,12 +46,13 @@ enum jr_order_kind {
     JR_ORDER_POLL,
     JR_ORDER_SIGNAL, /* signo, to every rank but `rank`, which may be -1 */
     JR_ORDER_KILL,   /* every process, but those of `rank`, which may be -1 */
-    JR_ORDER_FINISH, /* status */
+    JR_ORDER_FINISH,
 };
 
 struct jr_order {
     enum jr_order_kind kind;
-    int rank, signo, status;
+    int rank, signo;
+    int status; /* the job's, once it is decided; else 0 */
     char reason[256];
 };
 
@@ -57,11 +63,13 @@ enum jr_outcome {
     JR_OUTCOME_CANCELLED,
 };
 
+enum jr_outcome jr_outcome_of_signal(int signo);
+
 /* How the job ends. */
 struct jr_verdict {
     enum jr_outcome outcome;
     int status;
     struct jr_failure *cause; /* NULL unless it failed */
-    bool *stopped;            /* by rank: jaxrun ended it because of the cause */
+    bool *stopped;            /* by rank: jaxrun ended it because of the cause. May be NULL */
     bool stock;               /* it ran on JAX's own service */
 };

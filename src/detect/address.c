@@ -35,9 +35,3 @@ int jr_address_parse(const char *text, struct jr_address *address, struct jr_err
         return 0;
     return jr_error_hint(err, "write HOST, HOST:PORT or [IPV6]:PORT, for example node01:8476");
 }
-
-char *jr_address_format(const char *host, int port)
-{
-    return strchr(host, ':') != NULL ? jr_format("[%s]:%d", host, port)
-                                     : jr_format("%s:%d", host, port);
-}

@@ -10,6 +10,3 @@ struct jr_address {
 
 /* Reads HOST, HOST:PORT, IPV6, [IPV6] or [IPV6]:PORT. An error has status 2. */
 JR_CHECKED int jr_address_parse(const char *text, struct jr_address *address, struct jr_error *err);
-
-/* HOST:PORT, with brackets around an IPv6 address. The caller frees it. */
-char *jr_address_format(const char *host, int port);

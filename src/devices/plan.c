@@ -67,7 +67,7 @@ int jr_device_plan_make(const struct jr_device_request *request, struct jr_devic
     *plan = (struct jr_device_plan){0};
     const struct jr_device_options *options = request->options;
     const struct jr_planner planner = {
-        request, options, request->env, &request->survey->hardware, plan, err,
+        request, options, request->env, &request->machine->hardware, plan, err,
     };
     JR_AUTO_STRINGS struct jr_strings settings = {0};
     if (jr_device_options_check(options, err) < 0 ||

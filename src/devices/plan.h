@@ -1,10 +1,10 @@
 /* From a host, a task's place on it and the options to each rank's devices. It does no I/O. */
 #pragma once
 
-#include "devices/survey.h"
+#include "devices/machine.h"
 
 struct jr_device_request {
-    const struct jr_survey *survey;
+    const struct jr_machine *machine;
     const struct jr_device_options *options;
     const struct jr_strings *env; /* what the ranks inherit */
 

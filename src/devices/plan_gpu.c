@@ -22,6 +22,8 @@ static bool slurm_binds(const struct jr_strings *env)
 {
     const char *binding = jr_env_filled(env, "SLURM_GPU_BIND");
     const char *tres = jr_env_filled(env, "SLURM_TRES_BIND");
+    if (tres == NULL) /* the only trace of srun --gpus-per-task in Slurm 22.05 */
+        tres = jr_env_filled(env, "SLURMD_TRES_BIND");
     if (binding == NULL && tres != NULL)
         binding = strstr(tres, "gpu:");
     return binding != NULL && strstr(binding, "none") == NULL;

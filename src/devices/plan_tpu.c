@@ -40,7 +40,7 @@ struct member {
 
 static const struct jr_slice *slice_of(const struct jr_planner *planner)
 {
-    return &planner->request->survey->slice;
+    return &planner->request->machine->slice;
 }
 
 static int workers_in_job(const struct jr_slice *slice)

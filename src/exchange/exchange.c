@@ -59,7 +59,7 @@ struct jr_exchange_session *jr_exchange_open(const struct jr_strings *env,
     struct jr_exchange_session *session = jr_alloc(1, sizeof *session);
     *session = (struct jr_exchange_session){
         .channel = placement->exchange == JR_EXCHANGE_PMIX ? &jr_channel_pmix : &jr_channel_pmi1,
-        .wire = {.fd = -1, .interrupt_fd = -1},
+        .wire = {.fd = -1},
         .timeout_ms = timeout_ms,
         .lead = placement->lead,
     };
@@ -76,11 +76,6 @@ struct jr_exchange_session *jr_exchange_open(const struct jr_strings *env,
                            "the channel: give -N, --node-rank and --coordinator");
     jr_exchange_close(session);
     return NULL;
-}
-
-void jr_exchange_interrupt_on(struct jr_exchange_session *session, int fd)
-{
-    session->wire.interrupt_fd = fd;
 }
 
 int jr_exchange_share(struct jr_exchange_session *session, char **text, struct jr_error *err)
@@ -103,7 +98,6 @@ void jr_exchange_close(struct jr_exchange_session *session)
 {
     if (session == NULL)
         return;
-    session->wire.interrupt_fd = -1;
     jr_wire_set_timeout(&session->wire, LEAVE_TIMEOUT_MS);
     if (session->state != NULL)
         session->channel->close(session->state);

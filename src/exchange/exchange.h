@@ -18,9 +18,6 @@ struct jr_exchange_session *jr_exchange_open(const struct jr_strings *env,
                                              struct jr_placement *placement, int64_t timeout_ms,
                                              struct jr_error *err);
 
-/* Makes sharing fail as soon as `fd` is readable, as a signalfd is. Nothing is read from it. */
-void jr_exchange_interrupt_on(struct jr_exchange_session *session, int fd);
-
 /* Once per session. The lead passes its text in `*text` and keeps it. The others get a copy there,
  * which they free. No message ever quotes the text. */
 JR_CHECKED int jr_exchange_share(struct jr_exchange_session *session, char **text,

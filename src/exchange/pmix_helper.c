@@ -109,7 +109,7 @@ static void serve(struct helper *helper)
 
 void jr_pmix_helper_run(const struct jr_strings *env, int fd)
 {
-    struct helper helper = {.wire = {.fd = fd, .interrupt_fd = -1, .deadline = JR_NEVER}};
+    struct helper helper = {.wire = {.fd = fd, .deadline = JR_NEVER}};
     struct jr_error err = {0};
     environ = env->items;
     if (jr_pmix_library_load(env, &helper.pmix, &err) < 0 ||

@@ -29,13 +29,11 @@ void jr_wire_set_timeout(struct jr_wire *wire, int64_t timeout_ms)
 static int wait_for(struct jr_wire *wire, short events, struct jr_error *err)
 {
     for (;;) {
-        struct pollfd fds[] = {{wire->fd, events}, {wire->interrupt_fd, POLLIN}};
+        struct pollfd watched = {wire->fd, events};
         int64_t left = JR_MAX(wire->deadline - now_ms(), 0);
-        if (poll(fds, JR_COUNT(fds), (int)JR_MIN(left, INT32_MAX)) < 0 && errno != EINTR)
+        if (poll(&watched, 1, (int)JR_MIN(left, INT32_MAX)) < 0 && errno != EINTR)
             return jr_error_sys(err, JR_EXIT_LOST, errno, "cannot wait");
-        if (fds[1].revents != 0)
-            return jr_error_set(err, JR_EXIT_LOST, "interrupted");
-        if (fds[0].revents != 0)
+        if (watched.revents != 0)
             return 0;
         if (left == 0)
             return jr_error_set(err, JR_EXIT_LOST, "no answer within %s",

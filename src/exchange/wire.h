@@ -5,7 +5,7 @@
 #include "base/error.h"
 
 struct jr_wire {
-    int fd, interrupt_fd; /* -1 for none */
+    int fd; /* -1 for none */
     int64_t timeout_ms, deadline;
     bool failed; /* a call failed, so requests and replies may be out of step */
     struct jr_buf received;

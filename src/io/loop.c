@@ -94,12 +94,16 @@ int jr_watch_fd(const struct jr_watch *watch)
     return watch->fd;
 }
 
+int jr_watch_release(struct jr_watch *watch)
+{
+    uv_close((uv_handle_t *)&watch->handle, free_handle);
+    return watch->fd;
+}
+
 void jr_watch_free(struct jr_watch *watch)
 {
-    if (watch == NULL)
-        return;
-    uv_close((uv_handle_t *)&watch->handle, free_handle);
-    close(watch->fd);
+    if (watch != NULL)
+        close(jr_watch_release(watch));
 }
 
 static void on_timer(uv_timer_t *handle)

@@ -24,6 +24,8 @@ struct jr_watch *jr_watch_new(int fd, jr_watch_fn *ready, void *ctx);
 /* 0 pauses. */
 void jr_watch_set(struct jr_watch *watch, int events);
 int jr_watch_fd(const struct jr_watch *watch);
+/* Frees the watch, and hands its descriptor back. */
+int jr_watch_release(struct jr_watch *watch);
 /* Closes the descriptor. Accepts NULL. */
 void jr_watch_free(struct jr_watch *watch);
 

@@ -1,6 +1,8 @@
 #include "io/sockets.h"
 
 #include <errno.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -100,13 +102,95 @@ int jr_reserve_port(struct jr_error *err)
     return jr_take_fd(&fd);
 }
 
+static socklen_t set_port(union jr_socket_address *address, int port)
+{
+    bool is_v6 = address->any.sa_family == AF_INET6;
+    *(is_v6 ? &address->v6.sin6_port : &address->v4.sin_port) = htons((uint16_t)port);
+    return is_v6 ? sizeof address->v6 : sizeof address->v4;
+}
+
+static int listen_on_all(sa_family_t family, int port)
+{
+    union jr_socket_address any = {.v6 = {.sin6_family = family}};
+    return listen_at(&(struct addrinfo){
+        .ai_family = family, .ai_addr = &any.any, .ai_addrlen = set_port(&any, port)});
+}
+
+int jr_listen_everywhere(int first_port, int port_count)
+{
+    int fd = -1;
+    for (int port = first_port; fd < 0 && port < first_port + port_count; port++) {
+        fd = listen_on_all(AF_INET6, port);
+        if (fd < 0 && errno != EADDRINUSE)
+            fd = listen_on_all(AF_INET, port);
+    }
+    return fd;
+}
+
+int jr_begin_connecting(union jr_socket_address address, int port)
+{
+    JR_AUTO_CLOSE int fd =
+        socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -1;
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    socklen_t len = set_port(&address, port);
+    return connect(fd, &address.any, len) < 0 && errno != EINPROGRESS ? -1 : jr_take_fd(&fd);
+}
+
+static struct jr_address_text describe(union jr_socket_address address)
+{
+    if (address.any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&address.v6.sin6_addr))
+        address.v4 = (struct sockaddr_in){.sin_family = AF_INET,
+                                          .sin_addr.s_addr = address.v6.sin6_addr.s6_addr32[3]};
+    struct jr_address_text described = {.text = "an unknown address"};
+    getnameinfo(&address.any, sizeof address, described.text, sizeof described.text, NULL, 0,
+                NI_NUMERICHOST);
+    described.is_loopback =
+        jr_starts_with(described.text, "127.") || strcmp(described.text, "::1") == 0;
+    return described;
+}
+
+struct jr_address_text jr_local_address(int fd)
+{
+    union jr_socket_address address = {.v6 = {0}};
+    getsockname(fd, &address.any, &(socklen_t){sizeof address});
+    return describe(address);
+}
+
+struct jr_address_text jr_remote_address(int fd)
+{
+    union jr_socket_address address = {.v6 = {0}};
+    getpeername(fd, &address.any, &(socklen_t){sizeof address});
+    return describe(address);
+}
+
+static void add_family(struct jr_strings *list, size_t limit, const struct ifaddrs *all, int family)
+{
+    for (const struct ifaddrs *at = all; at != NULL && list->count < limit; at = at->ifa_next) {
+        if (at->ifa_addr == NULL || at->ifa_addr->sa_family != family ||
+            (at->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) != IFF_RUNNING)
+            continue;
+        union jr_socket_address address = {.v6 = {0}};
+        memcpy(&address, at->ifa_addr, family == AF_INET6 ? sizeof address.v6 : sizeof address.v4);
+        if (family == AF_INET || !IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr))
+            jr_strings_add(list, describe(address).text);
+    }
+}
+
+void jr_add_own_addresses(struct jr_strings *list, size_t limit)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) < 0)
+        return;
+    add_family(list, limit, all, AF_INET);
+    add_family(list, limit, all, AF_INET6);
+    freeifaddrs(all);
+}
+
 int jr_socket_port(int fd)
 {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } address = {.v6 = {0}};
+    union jr_socket_address address = {.v6 = {0}};
     socklen_t len = sizeof address;
     getsockname(fd, &address.any, &len);
     return ntohs(address.any.sa_family == AF_INET6 ? address.v6.sin6_port : address.v4.sin_port);

@@ -1,7 +1,10 @@
-/* Listening sockets. The functions that make one return its descriptor, or -1. */
+/* Sockets and their addresses. The functions that make one return its descriptor, or -1. */
 #pragma once
 
-#include "base/error.h"
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "base/strlist.h"
 
 /* The longest path that a unix socket can have. */
 #define JR_SOCKET_PATH_MAX 107
@@ -15,7 +18,33 @@ JR_CHECKED int jr_listen_tcp(const char *address, struct jr_error *err);
 /* Holds a free port without listening on it, so that no one takes it before a gRPC server does. */
 JR_CHECKED int jr_reserve_port(struct jr_error *err);
 
+/* On every address of this host, IPv4 and IPv6, at the first of these ports that is free. Sets
+ * errno on failure. */
+JR_CHECKED int jr_listen_everywhere(int first_port, int port_count);
+
+union jr_socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+/* The socket becomes writable once the attempt is over. Sets errno on failure. */
+JR_CHECKED int jr_begin_connecting(union jr_socket_address address, int port);
+
 int jr_socket_port(int fd);
+
+struct jr_address_text {
+    char text[64];
+    bool is_loopback;
+};
+
+/* The two ends of a connection. IPv4 is written as such, even on an IPv6 socket. */
+struct jr_address_text jr_local_address(int fd);
+struct jr_address_text jr_remote_address(int fd);
+
+/* Appends the addresses at which other hosts may reach this one, IPv4 first, up to `limit` in all.
+ */
+void jr_add_own_addresses(struct jr_strings *list, size_t limit);
 
 /* Accepts connections. `accepted` takes over each descriptor. */
 struct jr_listener;

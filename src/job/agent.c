@@ -160,30 +160,6 @@ void jr_agent_reap(struct jr_agent *agent)
         finish(agent);
 }
 
-void jr_agent_start_ranks(struct jr_agent *agent)
-{
-    struct jr_error err;
-    int i = 0;
-    for (; i < local_size(agent) && jr_rank_launch(&agent->ranks[i], &err) == 0; i++) {
-        struct jr_rank *rank = &agent->ranks[i];
-        jr_map_add(&agent->by_pid, &rank->by_pid, pid_key(&rank->pid));
-        agent->running++;
-        jr_agent_emit(
-            agent, (struct jr_event){JR_EVENT_RANK_STARTED, .rank = rank->rank, .pid = rank->pid});
-    }
-    if (i < local_size(agent)) {
-        struct jr_failure failure = {.kind = JR_FAILURE_EXIT,
-                                     .rank = agent->ranks[i].rank,
-                                     .status = err.status,
-                                     .detail = err.message,
-                                     .hint = err.hint[0] != '\0' ? err.hint : NULL};
-        jr_rank_report_failure(&agent->ranks[i], &failure);
-    }
-    for (; i < local_size(agent); i++)
-        announce_end(&agent->ranks[i], err.status);
-    jr_agent_reap(agent);
-}
-
 /* As a terminal would: to the rank and all that it started, but for those that left its group. */
 static void signal_group(const struct jr_rank *rank, int signo)
 {
@@ -329,32 +305,76 @@ static void on_silent(void *ctx, int rank)
     jr_agent_emit(ctx, (struct jr_event){JR_EVENT_RANK_SILENT, .rank = rank});
 }
 
+static void launch_ranks(struct jr_agent *agent)
+{
+    struct jr_error err;
+    int i = 0;
+    for (; i < local_size(agent) && jr_rank_launch(&agent->ranks[i], &err) == 0; i++) {
+        struct jr_rank *rank = &agent->ranks[i];
+        jr_map_add(&agent->by_pid, &rank->by_pid, pid_key(&rank->pid));
+        agent->running++;
+        jr_agent_emit(
+            agent, (struct jr_event){JR_EVENT_RANK_STARTED, .rank = rank->rank, .pid = rank->pid});
+    }
+    if (i < local_size(agent)) {
+        struct jr_failure failure = {.kind = JR_FAILURE_EXIT,
+                                     .rank = agent->ranks[i].rank,
+                                     .status = err.status,
+                                     .detail = err.message,
+                                     .hint = err.hint[0] != '\0' ? err.hint : NULL};
+        jr_rank_report_failure(&agent->ranks[i], &failure);
+    }
+    for (; i < local_size(agent); i++)
+        announce_end(&agent->ranks[i], err.status);
+    jr_agent_reap(agent);
+}
+
+void jr_agent_start_ranks(struct jr_agent *agent, const struct jr_start *start,
+                          struct jr_log_folder *logs)
+{
+    const struct jr_job_config *config = agent->setup.config;
+    agent->logs = logs;
+    if (start != NULL) {
+        agent->address = jr_strdup(start->address);
+        agent->rank0_address = jr_strdup(start->rank0_address);
+        agent->rank0_host = jr_strdup(start->rank0_host);
+        agent->stock_port = start->stock_port;
+    }
+    for (int i = 0; i < config->local_size; i++)
+        agent->ranks[i] = (struct jr_rank){.agent = agent, .rank = config->first_rank + i};
+    agent->endpoint =
+        jr_endpoint_new(jr_take_fd(&agent->service_fd), config->first_rank, config->local_size,
+                        JR_DEFAULT_HEARTBEAT_TIMEOUT_MS,
+                        (struct jr_endpoint_hooks){agent, on_call, on_cancel, on_silent});
+    agent->shims = jr_shim_server_new(jr_take_fd(&agent->shims_fd), jr_claims_hooks(agent));
+    agent->oom = jr_oom_new("");
+    launch_ranks(agent);
+}
+
+int jr_agent_stock_port(const struct jr_agent *agent)
+{
+    return agent->stock_port;
+}
+
 struct jr_agent *jr_agent_new(struct jr_agent_setup setup, struct jr_agent_hooks hooks,
                               struct jr_error *err)
 {
     const struct jr_job_config *config = setup.config;
-    JR_AUTO_CLOSE int service = jr_listen_unix(setup.scratch->service_socket, SOCK_STREAM, err);
-    if (service < 0)
-        return NULL;
-    int shims = jr_listen_unix(setup.scratch->agent_socket, SOCK_SEQPACKET, err);
-    if (shims < 0)
-        return NULL;
-
     struct jr_agent *agent = jr_alloc(1, sizeof *agent);
     agent->setup = setup;
     agent->hooks = hooks;
     agent->ranks = jr_alloc((size_t)config->local_size, sizeof *agent->ranks);
-    for (int i = 0; i < config->local_size; i++)
-        agent->ranks[i] = (struct jr_rank){.agent = agent, .rank = config->first_rank + i};
-    agent->endpoint =
-        jr_endpoint_new(jr_take_fd(&service), config->first_rank, config->local_size,
-                        JR_DEFAULT_HEARTBEAT_TIMEOUT_MS,
-                        (struct jr_endpoint_hooks){agent, on_call, on_cancel, on_silent});
-    agent->shims = jr_shim_server_new(shims, jr_claims_hooks(agent));
-    agent->oom = jr_oom_new("");
-    agent->reserved_port_fd = -1;
+    agent->reserved_port_fd = agent->shims_fd = -1;
     agent->give_up = jr_timer_new(on_give_up, agent);
-    return agent;
+    /* Only a rank's claim tells whether JAX's own service is needed, too late to pass a port on. */
+    bool needs_port = config->task == 0 && config->tasks > 1;
+    if ((agent->service_fd = jr_listen_unix(setup.scratch->service_socket, SOCK_STREAM, err)) >=
+            0 &&
+        (agent->shims_fd = jr_listen_unix(setup.scratch->agent_socket, SOCK_SEQPACKET, err)) >= 0 &&
+        (!needs_port || jr_claims_reserve_port(agent, err) == 0))
+        return agent;
+    jr_agent_free(agent);
+    return NULL;
 }
 
 void jr_agent_free(struct jr_agent *agent)
@@ -369,7 +389,12 @@ void jr_agent_free(struct jr_agent *agent)
         jr_timer_free(agent->ranks[i].inner_deadline);
     }
     jr_oom_free(agent->oom);
+    jr_close_at(&agent->service_fd);
+    jr_close_at(&agent->shims_fd);
     jr_close_at(&agent->reserved_port_fd);
+    free(agent->address);
+    free(agent->rank0_address);
+    free(agent->rank0_host);
     jr_timer_free(agent->give_up);
     free(agent->ranks);
     free(agent);

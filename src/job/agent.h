@@ -7,6 +7,7 @@
 #include "coord/messages.h"
 #include "job/config.h"
 #include "job/scratch.h"
+#include "link/message.h"
 #include "ranks/console.h"
 #include "report/log_folder.h"
 
@@ -15,7 +16,6 @@ struct jr_agent_setup {
     const struct jr_job_config *config;
     const struct jr_scratch *scratch;
     struct jr_console *console;
-    struct jr_log_folder *logs; /* may be NULL */
     int attempt;
     pid_t foreground_group; /* which the interactive rank joins, on a terminal */
 };
@@ -35,8 +35,13 @@ struct jr_agent *jr_agent_new(struct jr_agent_setup setup, struct jr_agent_hooks
                               struct jr_error *err);
 void jr_agent_free(struct jr_agent *agent); /* accepts NULL */
 
-/* A rank that cannot be started is reported as failed. */
-void jr_agent_start_ranks(struct jr_agent *agent);
+/* The port that task 0 of several holds for JAX's own service; else 0. */
+int jr_agent_stock_port(const struct jr_agent *agent);
+
+/* By now the config has the job's size. `start` is NULL in a job of one task, and `logs` may be.
+ * A rank that cannot be started is reported as failed. The rest comes only after this. */
+void jr_agent_start_ranks(struct jr_agent *agent, const struct jr_start *start,
+                          struct jr_log_folder *logs);
 
 void jr_agent_obey(struct jr_agent *agent, const struct jr_order *order);
 void jr_agent_reply(struct jr_agent *agent, uint64_t id, const struct jr_reply *reply);

@@ -44,12 +44,16 @@ struct jr_agent {
     struct jr_endpoint *endpoint;
     struct jr_shim_server *shims;
     struct jr_oom *oom;
+    struct jr_log_folder *logs; /* may be NULL */
+    int service_fd, shims_fd;   /* until the ranks start */
+
     int reserved_port_fd;
+    int stock_port;                             /* 0 until one is reserved */
+    char *address, *rank0_address, *rank0_host; /* NULL in a job of one task */
 
     int64_t terminal_interrupt_at; /* 0 if the foreground rank has had no Ctrl-C */
     struct jr_timer *give_up;
     bool killing, done;
-    bool warned; /* for a shim; the ranks would all say the same */
     int first_to_resume;
 };
 
@@ -60,6 +64,7 @@ void jr_rank_report_failure(struct jr_rank *rank, const struct jr_failure *failu
 
 /* claims.c */
 struct jr_shim_hooks jr_claims_hooks(struct jr_agent *agent);
+JR_CHECKED int jr_claims_reserve_port(struct jr_agent *agent, struct jr_error *err);
 void jr_claims_answer(struct jr_agent *agent, const struct jr_order *order);
 
 /* launch.c */

@@ -1,5 +1,6 @@
 /* The agent's side of the talk with the shim: who holds a rank, and how it lets go. */
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -9,8 +10,6 @@
 #include "job/agent_state.h"
 
 #define LOOPBACK "127.0.0.1"
-/* Nothing listens here. Libraries read the coordinator's address only to learn its host. */
-#define NOMINAL_COORDINATOR "localhost:20000"
 
 static void reply_with(struct jr_shim *shim, const char *name, const char *value)
 {
@@ -74,21 +73,40 @@ static void on_claim(struct jr_rank *rank, struct jr_shim *shim,
                   (struct jr_event){JR_EVENT_RANK_CLAIMED, .rank = rank->rank, .claim = &claim});
 }
 
+int jr_claims_reserve_port(struct jr_agent *agent, struct jr_error *err)
+{
+    if ((agent->reserved_port_fd = jr_reserve_port(err)) < 0)
+        return -1;
+    agent->stock_port = jr_socket_port(agent->reserved_port_fd);
+    return 0;
+}
+
 static int add_stock_addresses(struct jr_rank *rank, struct jr_buf *reply, struct jr_error *err)
 {
     struct jr_agent *agent = rank->agent;
-    if (agent->reserved_port_fd < 0 && (agent->reserved_port_fd = jr_reserve_port(err)) < 0)
+    bool alone = agent->address == NULL;
+    if (alone && agent->stock_port == 0 && jr_claims_reserve_port(agent, err) < 0)
         return -1;
-    int port = jr_socket_port(agent->reserved_port_fd);
-    /* A certificate names the host, and need not name its loopback address. */
-    char host[256] = LOOPBACK;
-    if (rank->wants_tls)
-        gethostname(host, sizeof host - 1);
-    JR_AUTO_FREE char *address = jr_format("%s:%d", host, port);
-    JR_AUTO_FREE char *bind = jr_format("%s:%d", rank->wants_tls ? "[::]" : LOOPBACK, port);
+    /* A certificate names the host, and need not name its address. */
+    char own_name[256] = "";
+    gethostname(own_name, sizeof own_name - 1);
+    const char *host = rank->wants_tls ? (alone ? own_name : agent->rank0_host)
+                                       : (alone ? LOOPBACK : agent->rank0_address);
+    JR_AUTO_FREE char *address = jr_host_and_port(host, agent->stock_port);
+    JR_AUTO_FREE char *bind =
+        jr_host_and_port(strcmp(host, LOOPBACK) == 0 ? LOOPBACK : "::", agent->stock_port);
     jr_shim_reply_add(reply, "coordinator", address);
     jr_shim_reply_add(reply, "bind", bind);
     return 0;
+}
+
+/* Nothing listens there. Libraries split it at its colon, to learn rank 0's host. */
+static char *nominal_coordinator(const struct jr_agent *agent)
+{
+    if (agent->address == NULL)
+        return jr_strdup("localhost:20000");
+    bool is_ipv6 = strchr(agent->rank0_address, ':') != NULL;
+    return jr_host_and_port(is_ipv6 ? agent->rank0_host : agent->rank0_address, agent->stock_port);
 }
 
 void jr_claims_answer(struct jr_agent *agent, const struct jr_order *order)
@@ -101,12 +119,13 @@ void jr_claims_answer(struct jr_agent *agent, const struct jr_order *order)
     if (order->kind == JR_ORDER_REFUSE) {
         jr_shim_reply_add(&reply, "refused", order->reason);
     } else if (!rank->wants_stock) {
-        jr_shim_reply_add(&reply, "coordinator", NOMINAL_COORDINATOR);
+        JR_AUTO_FREE char *coordinator = nominal_coordinator(agent);
+        jr_shim_reply_add(&reply, "coordinator", coordinator);
         jr_shim_reply_add(&reply, "socket", agent->setup.scratch->service_socket);
     } else if (add_stock_addresses(rank, &reply, &err) < 0) {
         jr_shim_reply_add(&reply, "refused", err.message);
     }
-    jr_shim_reply_add(&reply, "collectives_host", LOOPBACK);
+    jr_shim_reply_add(&reply, "collectives_host", agent->address ? agent->address : LOOPBACK);
     jr_shim_reply(rank->holder, jr_buf_span(&reply));
 }
 
@@ -160,8 +179,7 @@ static void on_message(void *ctx, struct jr_shim *shim, const struct jr_shim_mes
     } else if (message->verb == JR_SHIM_FAILED) {
         on_failed(rank, shim, message->failure);
     } else if (message->verb == JR_SHIM_WARN) {
-        jr_log(rank->agent->warned ? JR_LOG_DEBUG : JR_LOG_WARN, "%s", message->text);
-        rank->agent->warned = true;
+        jr_agent_emit(rank->agent, (struct jr_event){JR_EVENT_WARNING, .text = message->text});
         reply_with(shim, "noted", "1");
     } else {
         if (rank->holder == shim) {

@@ -1,31 +1,54 @@
-/* A job, as the command line asked for it, checked. Strings are borrowed. */
+/* A task's part in a job, as the command line and the launcher gave it, checked. */
 #pragma once
 
 #include "base/strlist.h"
+#include "coord/roster.h"
+#include "devices/plan.h"
+#include "link/dialer.h"
 
 #define JR_MAX_RANKS_PER_TASK 4096
 
 /* The order of these is that of the options' values. */
 enum jr_service_choice { JR_SERVICE_AUTO, JR_SERVICE_NATIVE, JR_SERVICE_STOCK };
 enum jr_init_mode { JR_INIT_AUTO, JR_INIT_EXPLICIT, JR_INIT_OFF };
-enum jr_platform { JR_PLATFORM_AUTO, JR_PLATFORM_CPU };
 enum jr_tag_mode { JR_TAG_AUTO, JR_TAG_ALWAYS, JR_TAG_NEVER };
+
+/* How the tasks of a job find each other. A job of one task uses none of it. */
+struct jr_joining {
+    struct jr_lead_address lead; /* the lead itself may have no hosts here */
+    bool lead_was_named;         /* by the user, so no other address of it will do */
+    int listener;                /* the lead's socket, or -1 */
+    int listening_port;
+    bool has_token;
+    int64_t join_timeout_ms, heartbeat_timeout_ms;
+    int64_t first_try_ms;  /* how long to wait before looking for the lead */
+    char **expected_hosts; /* by task; may be NULL, or hold NULLs. Only the list is owned */
+    bool shares_console;   /* the launcher merges the output of all tasks */
+};
 
 struct jr_job_config {
     const char *job_id;
-    int size;                   /* ranks in the job */
-    int task;                   /* this one */
-    int first_rank, local_size; /* this task's ranks */
+    int task, tasks;
+    bool is_lead;
+    struct jr_joining joining;
+    int notices; /* from the jaxrun that started this task, or -1 */
 
-    struct jr_strings
-        command;            /* the program and its arguments, with Python where that is implied */
-    struct jr_strings wrap; /* words that go before it */
-    struct jr_strings env;  /* NAME=VALUE */
+    /* Until the job has formed, the size may be -1 and the first rank is a guess. */
+    int size, first_rank;
+    int local_size;
+
+    /* What keeps this task from starting, if its status is not 0. It joins only to say so. */
+    struct jr_error fault;
+
+    struct jr_strings command;   /* the program and its arguments, with Python if that is implied */
+    struct jr_strings wrap;      /* words that go before it */
+    struct jr_strings env;       /* NAME=VALUE, from --env */
+    struct jr_strings inherited; /* the environment that each rank starts from */
+    struct jr_device_plan devices;
 
     enum jr_service_choice service;
     enum jr_init_mode init;
-    enum jr_platform platform;
-    int devices_per_proc; /* 0: JAX's own choice */
+    bool independent;
 
     int64_t grace_ms, failure_grace_ms;
 

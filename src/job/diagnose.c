@@ -8,6 +8,7 @@
 #define CRASH_START "Fatal Python error: "
 #define CRASH_END "\nExtension modules: "
 #define FRAME_START "\n  File \""
+#define COLLECTING "\n  Garbage-collecting"
 #define MAX_FRAMES 3
 /* JAX's client aborts with this when the service or a peer is gone. */
 #define CLIENT_ABORT "JAX distributed service detected fatal errors"
@@ -73,6 +74,8 @@ static char *crash_frames(const char *dump)
     const char *stack = thread != NULL ? strchr(thread + 1, '\n') : NULL;
     if (stack == NULL)
         return NULL;
+    if (jr_starts_with(stack, COLLECTING))
+        stack += strlen(COLLECTING);
     char *frames = innermost_frames(stack, false);
     return frames != NULL ? frames : innermost_frames(stack, true);
 }

@@ -32,9 +32,10 @@ static struct jr_output_options output_options(const struct jr_rank *rank, bool 
         .alone = config->size == 1,
         .interactive = interactive,
     };
-    if (setup->logs != NULL) {
-        options.log_writer = jr_log_folder_writer(setup->logs);
-        options.log = jr_log_folder_add_rank(setup->logs, setup->attempt, rank->rank);
+    struct jr_log_folder *logs = rank->agent->logs;
+    if (logs != NULL) {
+        options.log_writer = jr_log_folder_writer(logs);
+        options.log = jr_log_folder_add_rank(logs, setup->attempt, rank->rank);
     }
     return options;
 }
@@ -63,6 +64,7 @@ static int spawn_planned(struct jr_rank *rank, const struct jr_rank_plan *plan, 
         .envp = plan->env.items,
         .stdio = {interactive ? STDIN_FILENO : no_input, outputs[JR_STDOUT], outputs[JR_STDERR]},
         .group = rank->in_foreground ? rank->agent->setup.foreground_group : 0,
+        .cpus = plan->cpus,
     };
     pid_t pid = jr_spawn(&spawn, err);
     close(outputs[JR_STDOUT]);
@@ -76,7 +78,7 @@ int jr_rank_launch(struct jr_rank *rank, struct jr_error *err)
     const struct jr_agent_setup *setup = &rank->agent->setup;
     int local_rank = rank->rank - setup->config->first_rank;
     struct jr_rank_plan plan;
-    jr_rank_plan_make(&plan, setup->config, setup->scratch, environ, setup->attempt, local_rank);
+    jr_rank_plan_make(&plan, setup->config, setup->scratch, setup->attempt, local_rank);
     int result = spawn_planned(rank, &plan, local_rank == setup->config->interactive, err);
     jr_rank_plan_free(&plan);
     return result;

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "devices/cpu.h"
 
 struct identity {
     int rank, local_rank, attempt;
@@ -34,20 +33,46 @@ static char *fill_placeholders(const char *text, struct identity identity)
     return jr_buf_take(&out);
 }
 
-static void add_users_variables(struct jr_strings *env, const struct jr_strings *settings,
-                                struct identity identity)
+/* One with a placeholder differs from rank to rank, but XLA's flags are only added to. */
+bool jr_setting_is_common(const char *setting)
 {
-    for (size_t i = 0; i < settings->count; i++) {
-        const char *setting = settings->items[i];
-        size_t name_len = strcspn(setting, "=");
-        JR_AUTO_FREE char *name = jr_strndup(setting, name_len);
-        JR_AUTO_FREE char *value = fill_placeholders(setting + name_len + 1, identity);
-        jr_env_set(env, name, "%s", value);
+    return strchr(setting, '{') == NULL || jr_starts_with(setting, "XLA_FLAGS=");
+}
+
+void jr_rank_settings(struct jr_strings *set, const struct jr_job_config *config, int attempt,
+                      int local_rank)
+{
+    struct identity identity = {config->first_rank + local_rank, local_rank, attempt};
+    const struct jr_strings *planned = &config->devices.ranks[local_rank].set;
+    for (size_t i = 0; i < planned->count; i++)
+        jr_env_put(set, planned->items[i]);
+    for (size_t i = 0; i < config->env.count; i++) {
+        const char *setting = config->env.items[i];
+        JR_AUTO_FREE char *name = jr_strndup(setting, strcspn(setting, "="));
+        bool is_refined = jr_device_plan_derives(name) && jr_setting_is_common(setting) &&
+                          jr_env_get(planned, name) != NULL;
+        JR_AUTO_FREE char *value =
+            fill_placeholders(jr_env_get(is_refined ? planned : &config->env, name), identity);
+        jr_env_set(set, name, "%s", value);
     }
 }
 
+void jr_rank_variables(struct jr_strings *set, const struct jr_job_config *config, int attempt,
+                       int local_rank)
+{
+    jr_env_set(set, "JAXRUN_RANK", "%d", config->first_rank + local_rank);
+    if (config->size > 0)
+        jr_env_set(set, "JAXRUN_SIZE", "%d", config->size);
+    jr_env_set(set, "JAXRUN_LOCAL_RANK", "%d", local_rank);
+    jr_env_set(set, "JAXRUN_LOCAL_SIZE", "%d", config->local_size);
+    jr_env_set(set, "JAXRUN_ATTEMPT", "%d", attempt);
+    jr_env_set(set, "JAXRUN_JOB_ID", "%s", config->job_id);
+    jr_env_set(set, "PYTHONUNBUFFERED", "1");
+    jr_rank_settings(set, config, attempt, local_rank);
+}
+
 static void add_shim(struct jr_strings *env, const struct jr_scratch *scratch,
-                     enum jr_init_mode init)
+                     const struct jr_job_config *config)
 {
     static const char *const modes[] = {"auto", "explicit", "off"};
     JR_AUTO_BUF struct jr_buf path = {0};
@@ -61,36 +86,26 @@ static void add_shim(struct jr_strings *env, const struct jr_scratch *scratch,
     }
     jr_env_set(env, "PYTHONPATH", "%s", path.data);
     jr_env_set(env, "JAXRUN_SHIM_SOCKET", "%s", scratch->agent_socket);
-    jr_env_set(env, "JAXRUN_SHIM_INIT", "%s", modes[init]);
+    jr_env_set(env, "JAXRUN_SHIM_INIT", "%s",
+               config->independent && config->init != JR_INIT_OFF ? "alone" : modes[config->init]);
     jr_env_unset(env, "JAXRUN_SHIM_OUTERMOST");
 }
 
 void jr_rank_plan_make(struct jr_rank_plan *plan, const struct jr_job_config *config,
-                       const struct jr_scratch *scratch, char *const *inherited_env, int attempt,
-                       int local_rank)
+                       const struct jr_scratch *scratch, int attempt, int local_rank)
 {
     struct identity identity = {config->first_rank + local_rank, local_rank, attempt};
-    *plan = (struct jr_rank_plan){0};
+    const struct jr_rank_devices *devices = &config->devices.ranks[local_rank];
+    *plan = (struct jr_rank_plan){.cpus = devices->pinned ? &devices->cpus : NULL};
     for (size_t i = 0; i < config->wrap.count; i++)
         jr_strings_adopt(&plan->argv, fill_placeholders(config->wrap.items[i], identity));
     jr_strings_add_all(&plan->argv, config->command.items);
 
-    struct jr_strings *env = &plan->env;
-    jr_strings_add_all(env, inherited_env);
-    jr_env_set(env, "PYTHONUNBUFFERED", "1");
-    add_users_variables(env, &config->env, identity);
-    if (config->platform == JR_PLATFORM_CPU)
-        jr_cpu_select(env);
-    if (config->devices_per_proc > 0)
-        jr_cpu_set_device_count(env, config->devices_per_proc);
-    add_shim(env, scratch, config->init);
-    jr_env_unset(env, "JAXRUN_TOKEN");
-    jr_env_set(env, "JAXRUN_RANK", "%d", identity.rank);
-    jr_env_set(env, "JAXRUN_SIZE", "%d", config->size);
-    jr_env_set(env, "JAXRUN_LOCAL_RANK", "%d", local_rank);
-    jr_env_set(env, "JAXRUN_LOCAL_SIZE", "%d", config->local_size);
-    jr_env_set(env, "JAXRUN_ATTEMPT", "%d", attempt);
-    jr_env_set(env, "JAXRUN_JOB_ID", "%s", config->job_id);
+    jr_strings_add_all(&plan->env, config->inherited.items);
+    jr_env_unset(&plan->env, "JAXRUN_TOKEN");
+    jr_rank_devices_apply(devices, &plan->env);
+    jr_rank_variables(&plan->env, config, attempt, local_rank);
+    add_shim(&plan->env, scratch, config);
 }
 
 void jr_rank_plan_free(struct jr_rank_plan *plan)

@@ -1,7 +1,7 @@
-/* One task's run, from its first rank's start to its exit status. */
+/* One task's run, from joining the job to its exit status. */
 #pragma once
 
 #include "job/config.h"
 
 /* Returns in two processes, the guard and the agent. Each exits with what it gets. */
-int jr_task_run(const struct jr_job_config *config);
+int jr_task_run(struct jr_job_config *config);

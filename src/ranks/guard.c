@@ -105,11 +105,12 @@ static int cannot_start(const char *scratch)
     return jr_error_print(&err);
 }
 
-int jr_guard_run(int (*agent)(void *ctx, struct jr_guard guard), void *ctx, const char *scratch)
+int jr_guard_run(int (*agent)(void *ctx, struct jr_guard guard), void *ctx, const char *scratch,
+                 int *agents_fd)
 {
     /* A shell that execs us leaves us its children, such as the tee of `> >(tee log)`. */
-    struct jr_pids strangers = jr_children();
-    JR_AUTO_FREE pid_t *owned = strangers.items;
+    struct jr_pids children = jr_children();
+    JR_AUTO_FREE pid_t *strangers = children.items;
     pid_t group = getpgrp();
     int notices[2];
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -126,9 +127,10 @@ int jr_guard_run(int (*agent)(void *ctx, struct jr_guard guard), void *ctx, cons
     }
 
     close(notices[0]);
+    jr_close_at(agents_fd);
     int status = relay_signals(pid, notices[1]);
     close(notices[1]);
-    kill_descendants(strangers);
+    kill_descendants((struct jr_pids){strangers, children.count});
     jr_remove_tree(scratch);
     if (WIFEXITED(status))
         return WEXITSTATUS(status);

@@ -20,7 +20,8 @@ struct jr_guard {
 void jr_guard_block_signals(void);
 
 /* Runs `agent` in a child. Returns in both processes, with the status to exit with; `scratch` is
- * a folder to remove if the agent dies without doing so.
+ * a folder to remove if the agent dies without doing so. The guard closes `*agents_fd`.
  *
  * On a SIGTSTP notice the agent must stop itself. The guard then stops, and continues it later. */
-int jr_guard_run(int (*agent)(void *ctx, struct jr_guard guard), void *ctx, const char *scratch);
+int jr_guard_run(int (*agent)(void *ctx, struct jr_guard guard), void *ctx, const char *scratch,
+                 int *agents_fd);

@@ -3,8 +3,8 @@
 
 #include "base/buf.h"
 
-/* A longer line goes out in pieces. */
-#define JR_MAX_LINE JR_MIB
+/* A longer line goes out in pieces. A remote task's lines come with their tags. */
+#define JR_MAX_LINE (JR_MIB + 16)
 
 /* Where output stands after some text. */
 enum jr_position { JR_LINE_START, JR_AFTER_RETURN, JR_MID_LINE };

@@ -27,6 +27,7 @@ struct jr_output {
     struct stream streams[JR_CHANNELS];
     struct jr_buf last_errors;
     struct jr_timer *prompt_timer;
+    uint64_t bytes_read;
 };
 
 static bool passes_through(const struct jr_output *output)
@@ -93,6 +94,7 @@ static void on_prompt(void *ctx)
 static void take_in(struct stream *stream, struct jr_span bytes)
 {
     struct jr_output *output = stream->output;
+    output->bytes_read += bytes.len;
     if (stream->channel == JR_STDERR) {
         if (output->last_errors.len > 2 * KEPT_ERRORS)
             jr_buf_drop_front(&output->last_errors, output->last_errors.len - KEPT_ERRORS);
@@ -183,6 +185,11 @@ bool jr_output_drain(struct jr_output *output)
     return drained;
 }
 
+uint64_t jr_output_bytes_read(const struct jr_output *output)
+{
+    return output->bytes_read;
+}
+
 struct jr_span jr_output_last_errors(const struct jr_output *output)
 {
     return jr_buf_span(&output->last_errors);
@@ -234,7 +241,8 @@ struct jr_output *jr_output_new(struct jr_output_options options, int child_fds[
     if (options.interactive && options.tagged)
         output->prompt_timer = jr_timer_new(on_prompt, output);
     for (int channel = 0; channel < JR_CHANNELS; channel++) {
-        output->streams[channel] = (struct stream){.output = output, .channel = channel};
+        output->streams[channel] =
+            (struct stream){.output = output, .channel = (enum jr_channel)channel};
         child_fds[channel] = open_stream(&output->streams[channel]);
         if (child_fds[channel] < 0) {
             jr_error_sys(err, JR_EXIT_LOST, errno, "cannot make a pipe");

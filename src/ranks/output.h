@@ -30,5 +30,7 @@ void jr_output_catch_up(struct jr_output *output);
 /* For when no writer is left: moves on what there is room for, and says whether that was all. */
 bool jr_output_drain(struct jr_output *output);
 
+uint64_t jr_output_bytes_read(const struct jr_output *output);
+
 /* The last 64 KiB or so of stderr. Borrowed until more is read. */
 struct jr_span jr_output_last_errors(const struct jr_output *output);

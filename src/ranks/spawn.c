@@ -115,6 +115,8 @@ become_rank(const struct jr_spawn *spawn, pid_t parent, volatile int *failure)
     for (int fd = 0; ready && fd < 3; fd++)
         ready = spawn->stdio[fd] == fd || dup2(spawn->stdio[fd], fd) == fd;
     if (ready) {
+        if (spawn->cpus != NULL) /* if that fails, the rank only runs unpinned */
+            sched_setaffinity(0, sizeof *spawn->cpus, spawn->cpus);
         setrlimit(RLIMIT_NOFILE, &given_file_limit);
         sigprocmask(SIG_SETMASK, &none, NULL);
         execve(spawn->path, spawn->argv, spawn->envp);

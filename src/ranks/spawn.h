@@ -1,6 +1,7 @@
 /* Starting a rank's process. */
 #pragma once
 
+#include <sched.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -19,7 +20,8 @@ struct jr_spawn {
     const char *path;
     char *const *argv, *const *envp;
     int stdio[3];
-    pid_t group; /* the process group to join; 0 makes a new one */
+    pid_t group;           /* the process group to join; 0 makes a new one */
+    const cpu_set_t *cpus; /* to run on; NULL keeps ours */
 };
 
 /* Only from the main thread, with no signal handlers installed. Returns the pid, or -1. */

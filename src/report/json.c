@@ -13,6 +13,11 @@ static json_t *text(const char *value)
     return json_string(valid);
 }
 
+static json_t *number_or_null(int value)
+{
+    return value >= 0 ? json_integer(value) : json_null();
+}
+
 static char *dump(json_t *value, size_t flags)
 {
     char *json = json_dumps(value, flags | JSON_REAL_PRECISION(12));
@@ -32,7 +37,7 @@ static json_t *failure_json(const struct jr_job_facts *job, const struct jr_fail
     if (failure == NULL)
         return json_null();
     return json_pack("{ss so si so so so so sf}", "kind", jr_failure_kind_name(failure->kind), //
-                     "rank", failure->rank >= 0 ? json_integer(failure->rank) : json_null(),   //
+                     "rank", number_or_null(failure->rank),                                    //
                      "task", failure->task, "host", text(job->hosts[failure->task]),           //
                      "detail", text(failure->detail), "traceback", text(failure->traceback),   //
                      "hint", text(failure->hint), "after_seconds",
@@ -55,8 +60,8 @@ static json_t *verdict_json(const struct jr_job_facts *job, const struct jr_verd
 
 static json_t *job_json(const struct jr_job_facts *job)
 {
-    return json_pack("{si so si si}", "format", JR_REPORT_FORMAT, "job_id", text(job->id), //
-                     "ranks", job->size, "tasks", job->tasks);
+    return json_pack("{si so so si}", "format", JR_REPORT_FORMAT, "job_id", text(job->id), //
+                     "ranks", number_or_null(job->size), "tasks", job->tasks);
 }
 
 /* Takes over both. */
@@ -118,6 +123,11 @@ char *jr_event_json(const struct jr_job_facts *job, const struct jr_event *event
         return event_line(
             job, "signal",
             json_pack("{si ss}", "task", event->task, "signal", jr_signal_name(event->signo).text));
+    case JR_EVENT_TASK_LOST:
+        return event_line(job, "task_lost",
+                          json_pack("{si so so}", "task", event->task, "host",
+                                    text(job->hosts[event->task]), "detail",
+                                    text(event->failure->detail)));
     default:
         return NULL;
     }

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -27,7 +28,10 @@ struct file {
 
 struct jr_log_folder {
     char *path;
-    int fd; /* locked for as long as the job runs */
+    int fd;       /* one task keeps it locked for as long as the job runs */
+    char *marker; /* if we made one, and it is still there */
+    /* If not, an earlier job's files may still be in place, and must stay as they are. */
+    bool is_usable;
     struct jr_writer *writer;
     SLIST_HEAD(, file) files;
     struct jr_sink *events;
@@ -99,18 +103,50 @@ static struct jr_sink *add_file(struct jr_log_folder *folder, const char *name)
     return &file->sink;
 }
 
-static int take_folder(struct jr_log_folder *folder, struct jr_error *err)
+/* Tasks may or may not share a file system. In each folder, the one that makes the run's marker
+ * clears the way for the rest: even on NFS, only one mkdir succeeds. */
+static bool is_first_here(struct jr_log_folder *folder, uint64_t run)
+{
+    if (run == 0)
+        return true;
+    char *marker = jr_format(".run-%016" PRIx64, run);
+    if (mkdirat(folder->fd, marker, 0777) == 0) {
+        folder->marker = marker;
+        return true;
+    }
+    bool exists = errno == EEXIST;
+    free(marker);
+    return !exists;
+}
+
+static void remove_marker(struct jr_log_folder *folder)
+{
+    if (folder->marker != NULL)
+        unlinkat(folder->fd, folder->marker, AT_REMOVEDIR);
+    free(folder->marker);
+    folder->marker = NULL;
+}
+
+static int take_folder(struct jr_log_folder *folder, uint64_t run, bool is_lead,
+                       struct jr_error *err)
 {
     if (jr_make_folders(folder->path) == 0)
         folder->fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder->fd >= 0 && !is_first_here(folder, run)) {
+        folder->is_usable = true;
+        return 0;
+    }
     /* Any other failure means a file system without locks. */
     if (folder->fd >= 0 && flock(folder->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+        if (run != 0 && folder->marker == NULL) /* the disk is full, so it may be our own job */
+            return 0;
         jr_error_set(err, JR_EXIT_USAGE, "another job is writing its logs to %s", folder->path);
         return jr_error_hint(err, "give this one a --log-dir of its own");
     }
-    if (folder->fd >= 0 && set_aside_earlier_job(folder) == 0)
-        folder->events = add_file(folder, EVENTS);
-    if (folder->events != NULL)
+    folder->is_usable = folder->fd >= 0 && set_aside_earlier_job(folder) == 0 &&
+                        (is_lead ? (folder->events = add_file(folder, EVENTS)) != NULL
+                                 : access(folder->path, W_OK) == 0);
+    if (folder->is_usable)
         return 0;
     if (is_no_space(errno)) {
         warn_once(folder, errno);
@@ -120,8 +156,8 @@ static int take_folder(struct jr_log_folder *folder, struct jr_error *err)
     return jr_error_hint(err, "give --log-dir a folder that you can write to");
 }
 
-struct jr_log_folder *jr_log_folder_open(const char *path, jr_callback *changed, void *ctx,
-                                         struct jr_error *err)
+struct jr_log_folder *jr_log_folder_open(const char *path, uint64_t run, bool is_lead,
+                                         jr_callback *changed, void *ctx, struct jr_error *err)
 {
     struct jr_log_folder *folder = jr_alloc(1, sizeof *folder);
     size_t len = strlen(path);
@@ -130,7 +166,7 @@ struct jr_log_folder *jr_log_folder_open(const char *path, jr_callback *changed,
     folder->path = jr_strndup(path, len);
     folder->fd = -1;
     folder->writer = jr_writer_new(changed, ctx);
-    if (take_folder(folder, err) == 0)
+    if (take_folder(folder, run, is_lead, err) == 0)
         return folder;
     jr_log_folder_close(folder);
     return NULL;
@@ -147,6 +183,7 @@ void jr_log_folder_close(struct jr_log_folder *folder)
             warn_once(folder, errno);
         free(file);
     }
+    remove_marker(folder);
     jr_close_at(&folder->fd);
     free(folder->path);
     free(folder);
@@ -168,15 +205,10 @@ bool jr_log_folder_idle(struct jr_log_folder *folder)
     return idle;
 }
 
-/* Without events.jsonl, an earlier job's files may still be in place, and must stay as they are. */
-static bool is_usable(const struct jr_log_folder *folder)
-{
-    return folder->events != NULL;
-}
-
 struct jr_sink *jr_log_folder_add_rank(struct jr_log_folder *folder, int attempt, int rank)
 {
-    if (!is_usable(folder))
+    remove_marker(folder);
+    if (!folder->is_usable)
         return NULL;
     JR_AUTO_FREE char *parent = jr_format(ATTEMPT_PREFIX "%d", attempt);
     JR_AUTO_FREE char *name = jr_format("%s/rank-%d.log", parent, rank);
@@ -195,7 +227,7 @@ char *jr_log_folder_rank_path(const struct jr_log_folder *folder, int attempt, i
 void jr_log_folder_add_event(struct jr_log_folder *folder, const char *json)
 {
     JR_AUTO_FREE char *line = jr_format("%s\n", json);
-    if (is_usable(folder))
+    if (folder->is_usable)
         jr_writer_add(folder->writer, folder->events, jr_span_of(line));
 }
 
@@ -203,6 +235,6 @@ void jr_log_folder_write_report(struct jr_log_folder *folder, const char *json)
 {
     JR_AUTO_FREE char *path = jr_format("%s/" REPORT, folder->path);
     JR_AUTO_FREE char *text = jr_format("%s\n", json);
-    if (is_usable(folder) && jr_write_file_atomically(path, jr_span_of(text)) < 0)
+    if (folder->is_usable && jr_write_file_atomically(path, jr_span_of(text)) < 0)
         jr_log(JR_LOG_WARN, "cannot write %s: %s", path, strerror(errno));
 }

@@ -5,10 +5,12 @@
 
 struct jr_log_folder;
 
-/* Makes the folder, moves an earlier job's files into earlier-N/, and starts events.jsonl.
+/* Makes the folder, and moves an earlier job's files into earlier-N/. The lead, which comes first,
+ * also starts events.jsonl. `run` is 0 in a job of one task, and else a number that all tasks
+ * share; none of them may add a rank before all have opened their folders.
  * `changed` is jr_writer_new()'s. Returns NULL with status 2 if the folder cannot be used. */
-struct jr_log_folder *jr_log_folder_open(const char *path, jr_callback *changed, void *ctx,
-                                         struct jr_error *err);
+struct jr_log_folder *jr_log_folder_open(const char *path, uint64_t run, bool is_lead,
+                                         jr_callback *changed, void *ctx, struct jr_error *err);
 /* Waits until all is written. Accepts NULL. */
 void jr_log_folder_close(struct jr_log_folder *folder);
 

@@ -8,14 +8,18 @@
 
 struct jr_job_facts {
     const char *id;
-    int size, tasks;
-    char *const *hosts; /* by task */
+    int size; /* -1 if the job never formed, and it depends on the tasks */
+    int tasks;
+    char *const *hosts; /* by task; NULL for one that never came, if no launcher named it */
     int attempt;
 };
 
 /* `log_path` is the culprit's log, or NULL. */
 void jr_print_summary(const struct jr_job_facts *job, const struct jr_verdict *verdict,
                       const char *log_path);
+
+/* One line, for a task that does not print the summary. */
+char *jr_cause_in_brief(const struct jr_job_facts *job, const struct jr_failure *cause);
 
 char *jr_report_json(const struct jr_job_facts *job, const struct jr_verdict *verdict);
 

@@ -7,18 +7,39 @@
 
 #define MAX_DETAIL 600
 
+static char *first_line(const char *detail)
+{
+    size_t len = JR_MIN(strcspn(detail, "\n"), MAX_DETAIL);
+    return jr_format("%.*s%s", (int)len, detail, detail[len] != '\0' ? " ..." : "");
+}
+
+static char *describe(const struct jr_job_facts *job, const struct jr_failure *cause, bool in_full)
+{
+    const char *host = job->hosts[cause->task] != NULL ? job->hosts[cause->task] : "its host";
+    JR_AUTO_FREE char *detail = first_line(cause->detail);
+    JR_AUTO_FREE char *when = jr_format(", %s in", jr_duration_text(cause->after_ms).text);
+    if (cause->rank >= 0)
+        return jr_format("rank %d on %s %s%s: %s", cause->rank, host,
+                         in_full ? "failed first" : "failed", in_full ? when : "", detail);
+    if (cause->kind == JR_FAILURE_LOST_TASK)
+        return jr_format("task %d on %s was lost%s: %s", cause->task, host, in_full ? when : "",
+                         detail);
+    if (cause->kind == JR_FAILURE_JOIN_TIMEOUT || job->tasks == 1)
+        return jr_strdup(detail);
+    return jr_format("task %d on %s cannot start: %s", cause->task, host, detail);
+}
+
+char *jr_cause_in_brief(const struct jr_job_facts *job, const struct jr_failure *cause)
+{
+    return describe(job, cause, false);
+}
+
 static void print_cause(const struct jr_job_facts *job, const struct jr_failure *cause)
 {
-    const char *host = job->hosts[cause->task];
-    JR_AUTO_FREE char *who = cause->rank < 0
-                                 ? jr_format("task %d on %s was lost", cause->task, host)
-                                 : jr_format("rank %d on %s failed first", cause->rank, host);
-    size_t len = JR_MIN(strcspn(cause->detail, "\n"), MAX_DETAIL);
-    jr_log(JR_LOG_ERROR, "%s, %s in: %.*s%s", who, jr_duration_text(cause->after_ms).text, (int)len,
-           cause->detail, cause->detail[len] != '\0' ? " ..." : "");
-
+    JR_AUTO_FREE char *line = describe(job, cause, true);
+    jr_log(JR_LOG_ERROR, "%s", line);
     for (const char *at = cause->frames; at != NULL && *at != '\0'; at += strspn(at, "\n")) {
-        len = strcspn(at, "\n");
+        size_t len = strcspn(at, "\n");
         jr_log(JR_LOG_ERROR, "  %.*s", (int)len, at);
         at += len;
     }
@@ -29,18 +50,19 @@ static void print_cause(const struct jr_job_facts *job, const struct jr_failure 
 void jr_print_summary(const struct jr_job_facts *job, const struct jr_verdict *verdict,
                       const char *log_path)
 {
-    if (verdict->cause == NULL)
+    const struct jr_failure *cause = verdict->cause;
+    if (cause == NULL)
         return;
-    print_cause(job, verdict->cause);
+    print_cause(job, cause);
 
     JR_AUTO_BUF struct jr_buf line = {0};
     JR_AUTO_BUF struct jr_buf stopped = {0};
-    if (jr_rankset_describe(&stopped, verdict->stopped, job->size) > 0)
+    if (verdict->stopped != NULL && jr_rankset_describe(&stopped, verdict->stopped, job->size) > 0)
         jr_buf_printf(&line, "stopped %s.", stopped.data);
     const char *gap = line.len > 0 ? " " : "";
     if (log_path != NULL)
         jr_buf_printf(&line, "%sFull log: %s", gap, log_path);
-    else if (verdict->cause->hint == NULL && job->size > 1)
+    else if (cause->hint == NULL && cause->rank >= 0 && job->size > 1)
         jr_buf_printf(&line, "%sFor each rank's output in a file of its own, add --log-dir DIR",
                       gap);
     if (line.len > 0)

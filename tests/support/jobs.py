@@ -106,10 +106,16 @@ class Launcher:
         self.folder = folder
         self.scratch = scratch
         # None of the caller's other variables: they could hold a scheduler's, or a proxy.
-        kept = ("HOME", "LANG", "OPENBLAS_", "LD_LIBRARY_PATH")
+        kept = (
+            "LANG",
+            "OPENBLAS_",
+            "LD_LIBRARY_PATH",
+        )
+        kept += ("TESTBED_", "OMPI_ALLOW_", "OMPI_MCA_", "KUBECONFIG", "KUBECACHEDIR")
         self.env = {name: value for name, value in os.environ.items() if name.startswith(kept)}
         self.env |= {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "HOME": str(folder),  # where a token would be
             "JAX_PLATFORMS": "cpu",
             "GCE_METADATA_IP": metadata_address,
             "TMPDIR": str(scratch),
@@ -126,7 +132,9 @@ class Launcher:
         return self.script(JAX_PRELUDE + textwrap.dedent(source), name)
 
     def spawn(self, *command, env=None, **options):
-        job = Job(command, cwd=self.folder, env=self.env | (env or {}), **options)
+        """A variable that `env` sets to None is left out."""
+        env = {name: value for name, value in (self.env | (env or {})).items() if value is not None}
+        job = Job(command, **{"cwd": self.folder, "env": env} | options)
         self._jobs.append(job)
         return job
 

@@ -8,6 +8,7 @@
 #define TASKS 3
 #define SIZE 6
 #define GRACE_MS 30000
+#define SILENCE_MS 20000
 #define REGISTER_TIMEOUT_MS 300000
 
 struct orders {
@@ -115,6 +116,7 @@ static void start_ranks(int64_t failure_grace_ms)
                                        .tasks = TASKS,
                                        .grace_ms = GRACE_MS,
                                        .failure_grace_ms = failure_grace_ms,
+                                       .silence_ms = SILENCE_MS,
                                        .incarnation = 777},
         (struct jr_coordinator_hooks){.reply = on_reply, .order = on_order, .say = on_say});
     for (int rank = 0; rank < SIZE; rank++)
@@ -443,7 +445,7 @@ static void any_trouble_ends_in_one_verdict_that_stands(void **state)
             make_random_trouble(&seed);
             if (draw(&seed, 2))
                 tell((struct jr_event){JR_EVENT_POLLED, .task = draw(&seed, 2)});
-            advance(steps == 1 ? JR_BLAME_WINDOW_MS : draw(&seed, 200));
+            advance(steps == 1 ? JR_BLAME_WINDOW_MS + SILENCE_MS : draw(&seed, 200));
             if (first.status == 0)
                 first = *verdict;
         }
@@ -468,10 +470,59 @@ static void a_rank_that_exits_from_within_a_barrier_keeps_the_blame(void **state
     finish_blaming(3, JR_FAILURE_EXIT, 7);
 }
 
+static void a_signal_to_every_task_counts_once(void **state)
+{
+    start_job(0);
+    for (int task = 0; task < TASKS; task++) {
+        receive_signal(task, SIGUSR1);
+        receive_signal(task, SIGINT);
+    }
+    assert_int_equal(sent(JR_ORDER_SIGNAL), 2);
+    assert_int_equal(sent(JR_ORDER_KILL), 0);
+    receive_signal(1, SIGINT);
+    assert_int_equal(sent(JR_ORDER_KILL), 1);
+    finish_with(JR_OUTCOME_CANCELLED, 130);
+}
+
+static void a_silent_task_beats_the_peer_that_missed_it(void **state)
+{
+    start_job(0);
+    lose_peer_in(0);
+    for (int task = 0; task < 2; task++)
+        tell((struct jr_event){JR_EVENT_POLLED, .task = task});
+    advance(SILENCE_MS);
+    lose_task(2);
+    const struct jr_verdict *verdict = finish_blaming(-1, JR_FAILURE_LOST_TASK, 125);
+    assert_true(verdict->stopped[3] && !verdict->stopped[4]);
+}
+
+static void a_preemption_beats_a_peers_communication_error(void **state)
+{
+    start_job(0);
+    lose_peer_in(0);
+    receive_signal(0, SIGTERM);
+    die(3, JR_FAILURE_SIGNAL, 143);
+    finish_with(JR_OUTCOME_PREEMPTED, 143);
+}
+
+static void a_task_that_has_finished_is_no_loss(void **state)
+{
+    start_job(0);
+    exit_cleanly(4);
+    exit_cleanly(5);
+    tell((struct jr_event){JR_EVENT_TASK_DONE, .task = 2});
+    lose_task(2);
+    finish_with(JR_OUTCOME_OK, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_healthy_job_ends_with_its_last_task),
+        cmocka_unit_test(a_signal_to_every_task_counts_once),
+        cmocka_unit_test(a_silent_task_beats_the_peer_that_missed_it),
+        cmocka_unit_test(a_preemption_beats_a_peers_communication_error),
+        cmocka_unit_test(a_task_that_has_finished_is_no_loss),
         cmocka_unit_test(a_killed_rank_beats_the_peer_that_spoke_first),
         cmocka_unit_test(a_task_that_does_not_answer_delays_only_by_the_window),
         cmocka_unit_test(deaths_that_jaxrun_caused_never_count),

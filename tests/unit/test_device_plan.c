@@ -53,16 +53,16 @@ static void describe(struct host host, struct jr_hardware *hardware)
 static void run_rows(const struct row *rows, size_t count)
 {
     for (const struct row *row = rows; row < rows + count; row++) {
-        struct jr_survey survey = {0};
-        describe(row->host, &survey.hardware);
+        struct jr_machine machine = {0};
+        describe(row->host, &machine.hardware);
         JR_AUTO_STRINGS struct jr_strings env = words_of(row->env);
-        const struct jr_device_request request = {.survey = &survey,
+        const struct jr_device_request request = {.machine = &machine,
                                                   .options = &row->options,
                                                   .env = &env,
                                                   .local_task = row->local_task,
                                                   .local_tasks = row->local_tasks};
         expect_plan(row->name, &request, &row->want);
-        jr_survey_free(&survey);
+        jr_machine_free(&machine);
     }
 }
 
@@ -251,15 +251,15 @@ static void cooperating_ranks_never_share_a_gpu(void **state)
 {
     int planned = 0;
     for (uint64_t round = 0, seed = 1; round < 2000; round++) {
-        struct jr_survey survey = {0};
-        describe((struct host){.nvidia = 1 + draw(&seed, 8)}, &survey.hardware);
+        struct jr_machine machine = {0};
+        describe((struct host){.nvidia = 1 + draw(&seed, 8)}, &machine.hardware);
         struct jr_device_options options = JR_DEVICE_OPTIONS;
         options.ranks_per_task = draw(&seed, 4);
         options.devices_per_proc = draw(&seed, 3);
         options.rank_per_device = draw(&seed, 3) ? JR_PLATFORM_AUTO : JR_PLATFORM_GPU;
         const struct jr_strings env = {0};
         int tasks = 1 + draw(&seed, 3), users[8] = {0}, task = 0;
-        struct jr_device_request request = {&survey, &options, &env};
+        struct jr_device_request request = {&machine, &options, &env};
         request.local_tasks = draw(&seed, 2) ? tasks : 0;
         for (struct jr_device_plan plan; task < tasks; task++) {
             struct jr_error err;
@@ -274,7 +274,7 @@ static void cooperating_ranks_never_share_a_gpu(void **state)
             jr_device_plan_free(&plan);
         }
         planned += task == tasks;
-        jr_survey_free(&survey);
+        jr_machine_free(&machine);
     }
     assert_true(planned > 500);
 }

@@ -61,6 +61,7 @@ static void a_crash_shows_the_users_innermost_frames(void **state)
         const char *errors, *frames;
     } cases[] = {
         {CRASH CURRENT AT(LIBRARY) AT("b.py") AT("a.py"), FRAME("a.py") FRAME("b.py")},
+        {CRASH CURRENT "  Garbage-collecting\n" AT("a.py"), FRAME("a.py")},
         {CRASH CURRENT AT("d.py") AT("c.py") AT("b.py") AT("a.py"),
          FRAME("b.py") FRAME("c.py") FRAME("d.py")},
         {CRASH CURRENT AT(LIBRARY), FRAME(LIBRARY)},

@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 
 #include "base/files.h"
+#include "devices/machine.h"
 #include "devices/obstacles.h"
-#include "devices/survey.h"
 #include "mock_metadata.h"
 #include "mock_nvml.h"
 
@@ -347,13 +347,13 @@ static void the_lock_counts_only_while_it_is_held(void **state)
     assert_int_equal(obstacles.count, 0);
 }
 
-static size_t surveyed_workers(void)
+static size_t workers_found(void)
 {
-    struct jr_survey survey;
+    struct jr_machine machine;
     struct jr_error err;
-    assert_int_equal(jr_survey_take(&env, &JR_DEVICE_OPTIONS, &survey, &err), 0);
-    size_t workers = survey.slice.hosts.count;
-    jr_survey_free(&survey);
+    assert_int_equal(jr_machine_read(&env, &JR_DEVICE_OPTIONS, &machine, &err), 0);
+    size_t workers = machine.slice.hosts.count;
+    jr_machine_free(&machine);
     return workers;
 }
 
@@ -363,15 +363,15 @@ static void only_a_host_with_chips_asks_for_metadata(void **state)
     mock_metadata_describe(&mock, "tpu8t-16", 1, "a,b");
     mock_metadata_start(&mock);
     jr_env_set(&env, "GCE_METADATA_IP", "%s", mock.address);
-    assert_int_equal(surveyed_workers(), 0);
+    assert_int_equal(workers_found(), 0);
     put_chips("0x007c", 4, 1);
     jr_env_set(&env, "JAX_PLATFORMS", "cpu");
-    assert_int_equal(surveyed_workers(), 0);
+    assert_int_equal(workers_found(), 0);
     assert_int_equal(mock.requests, 0);
 
     /* These chips are newer than any type that we know, and still form their job. */
     jr_env_unset(&env, "JAX_PLATFORMS");
-    assert_int_equal(surveyed_workers(), 2);
+    assert_int_equal(workers_found(), 2);
     mock_metadata_stop(&mock);
 }
 
@@ -386,9 +386,9 @@ static void a_missing_key_is_named(void **state)
         jr_env_unset(&mock.values, keys[i]);
         mock_metadata_start(&mock);
         jr_env_set(&env, "GCE_METADATA_IP", "%s", mock.address);
-        struct jr_survey survey;
+        struct jr_machine machine;
         struct jr_error err;
-        assert_int_equal(jr_survey_take(&env, &JR_DEVICE_OPTIONS, &survey, &err), -1);
+        assert_int_equal(jr_machine_read(&env, &JR_DEVICE_OPTIONS, &machine, &err), -1);
         mock_metadata_stop(&mock);
         assert_int_equal(err.status, JR_EXIT_USAGE);
         assert_contains(err.message, keys[i]);

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "base/text.h"
 #include "check.h"
 #include "detect/address.h"
 #include "detect/hostfile.h"
@@ -200,7 +201,7 @@ static void addresses_survive_a_round_trip(void **state)
         if (jr_address_parse(text, &first, &err) < 0)
             continue;
         accepted++;
-        JR_AUTO_FREE char *again = jr_address_format(first.host, 80);
+        JR_AUTO_FREE char *again = jr_host_and_port(first.host, 80);
         assert_int_equal(jr_address_parse(again, &second, &err), 0);
         assert_string_equal(second.host, first.host);
         assert_int_equal(second.port, 80);

@@ -71,17 +71,18 @@ static void any_chunking_gives_the_same_lines(void **state)
     }
 }
 
-static void only_a_line_over_1_mib_goes_out_in_pieces(void **state)
+static void only_a_line_over_the_limit_goes_out_in_pieces(void **state)
 {
-    JR_AUTO_FREE char *nuls = jr_alloc(JR_MIB, 1);
+    JR_AUTO_FREE char *nuls = jr_alloc(JR_MAX_LINE, 1);
     struct relay relay = {0};
-    feed(&relay, nuls, JR_MIB);
+    assert_true(JR_MAX_LINE >= JR_MIB + strlen("[1048575] "));
+    feed(&relay, nuls, JR_MAX_LINE);
     assert_int_equal(relay.out.len, 0);
     feed(&relay, "a", 1);
     assert_int_equal(relay.pending.len, 0);
     feed(&relay, "b\nc", 3);
     JR_AUTO_FREE char *out = close_relay(&relay);
-    assert_string_equal(out + strlen("[3] ") + JR_MIB, "ab\n[3] c");
+    assert_string_equal(out + strlen("[3] ") + JR_MAX_LINE, "ab\n[3] c");
 }
 
 int main(void)
@@ -89,7 +90,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_line_gets_one_tag),
         cmocka_unit_test(any_chunking_gives_the_same_lines),
-        cmocka_unit_test(only_a_line_over_1_mib_goes_out_in_pieces),
+        cmocka_unit_test(only_a_line_over_the_limit_goes_out_in_pieces),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -25,16 +25,16 @@ struct row {
     int tasks, local_task, local_tasks;
 };
 
-static void plan_row(const struct row *row, const struct jr_survey *survey,
+static void plan_row(const struct row *row, const struct jr_machine *machine,
                      const struct jr_strings *env)
 {
     struct jr_slice_job job = {.tasks = 1, .coordinator_host = "none"};
-    assert_int_equal(jr_slice_job(&survey->slice, &job), !jr_ranks_are_independent(&row->options));
+    assert_int_equal(jr_slice_job(&machine->slice, &job), !jr_ranks_are_independent(&row->options));
     JR_AUTO_FREE char *text =
         jr_format("%d of %d at %s", job.task, job.tasks, job.coordinator_host);
     if (row->job != NULL && strcmp(text, row->job) != 0)
         fail_msg("%s: task %s", row->name, text);
-    const struct jr_device_request request = {.survey = survey,
+    const struct jr_device_request request = {.machine = machine,
                                               .options = &row->options,
                                               .env = env,
                                               .tasks = row->tasks > 0 ? row->tasks : job.tasks,
@@ -56,19 +56,19 @@ static void run_row(const struct row *row)
     JR_AUTO_STRINGS struct jr_strings env = words_of(row->env);
     jr_env_set(&env, "GCE_METADATA_IP", "%s", mock.address);
 
-    struct jr_survey survey = {
+    struct jr_machine machine = {
         .hardware = {.tpu_chips = row->chips > 0 ? row->chips : 4, .tpu_generation = "v4"}};
     const struct jr_metadata_server server = jr_metadata_server(&env);
     struct jr_error err;
-    int read = jr_slice_read(&env, &row->options, &survey.hardware, &server, &survey.slice, &err);
+    int read = jr_slice_read(&env, &row->options, &machine.hardware, &server, &machine.slice, &err);
     mock_metadata_stop(&mock);
     if (metadata->type == NULL && mock.requests > 0)
         fail_msg("%s: asked the metadata server", row->name);
     if (read < 0)
         expect_error(row->name, &err, row->want.error);
     else
-        plan_row(row, &survey, &env);
-    jr_survey_free(&survey);
+        plan_row(row, &machine, &env);
+    jr_machine_free(&machine);
 }
 
 #define PER_CHIP .rank_per_device = JR_PLATFORM_TPU
@@ -344,13 +344,13 @@ static void check_split(const struct type *type, const struct jr_strings *env, i
     int host_chips = type->chips / type->hosts, users[8] = {0};
     options.ranks_per_task = host_chips / each;
     options.independent = independent;
-    struct jr_survey survey = {
+    struct jr_machine machine = {
         .hardware = {.tpu_chips = host_chips, .tpu_generation = type->generation}};
-    const struct jr_device_request request = {&survey, &options, env, type->hosts,
+    const struct jr_device_request request = {&machine, &options, env, type->hosts,
                                               .pick_port = take_preferred_port};
     struct jr_device_plan plan = {0};
     struct jr_error err;
-    if (jr_slice_read(env, &options, &survey.hardware, NULL, &survey.slice, &err) < 0 ||
+    if (jr_slice_read(env, &options, &machine.hardware, NULL, &machine.slice, &err) < 0 ||
         jr_device_plan_make(&request, &plan, &err) < 0)
         fail_msg("%s in %d: %s", type->name, each, err.message);
 
@@ -363,7 +363,7 @@ static void check_split(const struct type *type, const struct jr_strings *env, i
     for (int chip = 0; chip < 8; chip++)
         assert_int_equal(users[chip], chip < host_chips);
     jr_device_plan_free(&plan);
-    jr_survey_free(&survey);
+    jr_machine_free(&machine);
 }
 
 static struct jr_strings gke_env(const char *type, const char *prefix, int hosts, int worker)
@@ -400,12 +400,12 @@ static void addresses_must_fit_in_a_variable(void **state)
     JR_AUTO_STRINGS struct jr_strings env =
         gke_env("v5p-12288", "a-worker-with-a-long-name-", 1536, 0);
     const struct row row = {"large", OPTIONS(PER_CHIP), {"do not fit in a variable"}};
-    struct jr_survey survey = {.hardware = {.tpu_chips = 4, .tpu_generation = "v5p"}};
+    struct jr_machine machine = {.hardware = {.tpu_chips = 4, .tpu_generation = "v5p"}};
     struct jr_error err;
-    assert_int_equal(jr_slice_read(&env, &row.options, &survey.hardware, NULL, &survey.slice, &err),
-                     0);
-    plan_row(&row, &survey, &env);
-    jr_survey_free(&survey);
+    assert_int_equal(
+        jr_slice_read(&env, &row.options, &machine.hardware, NULL, &machine.slice, &err), 0);
+    plan_row(&row, &machine, &env);
+    jr_machine_free(&machine);
 }
 
 static void a_port_that_is_bound_or_claimed_is_passed_over(void **state)

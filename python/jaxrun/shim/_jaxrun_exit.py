@@ -144,7 +144,7 @@ def watch() -> None:
 
 
 def explain_missing_jax_once() -> None:
-    """If the lack of JAX ends the program, the summary says so in place of each rank's traceback."""
+    """If the lack of JAX ends the program, the summary says so, and no traceback does."""
     print_traceback = sys.excepthook
 
     def excepthook(

@@ -136,10 +136,10 @@ def _native_service(socket_path: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _stock_service(address: str) -> Iterator[None]:
+def without_proxy(address: str) -> Iterator[None]:
     """gRPC would send even a loopback connection through https_proxy."""
     before = os.environ.get("no_grpc_proxy")  # noqa: SIM112
-    os.environ["no_grpc_proxy"] = address.rsplit(":", 1)[0]  # noqa: SIM112
+    os.environ["no_grpc_proxy"] = address.rsplit(":", 1)[0].strip("[]")  # noqa: SIM112
     try:
         yield
     finally:
@@ -184,7 +184,7 @@ def _wrap_state_initialize(initialize: Callable[..., None]) -> Callable[..., Non
             arguments.update({name: placement[name] for name in placement if name in arguments})
             native = "socket" in grant
             with (
-                _native_service(grant["socket"]) if native else _stock_service(grant["coordinator"])
+                _native_service(grant["socket"]) if native else without_proxy(grant["coordinator"])
             ):
                 initialize(*call.args, **call.kwargs)
             _membership = _jaxrun_leave.Membership(

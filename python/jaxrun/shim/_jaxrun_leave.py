@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 _WAIT_AS_JAX_DOES = -1
-# On CPUs: how long a finished rank waits to see if all are finishing, then for its last bytes to go.
+# On CPUs: how long a finished rank waits to see if all finish, then for its last bytes to go.
 _FINISH_TOGETHER_MS = 250
 _LINGER_MS = 500
 # Before JAX 0.6, a shutdown during the first heartbeat stalls for a whole interval.

@@ -21,9 +21,15 @@ def start(folder: str) -> None:
         auto = init_mode == "auto" and outermost
         _jaxrun_jax.install(auto_join_pid=int(pid) if auto else None)
 
+    def on_jax_imported_alone() -> None:
+        import _jaxrun_alone
+
+        _jaxrun_alone.install()
+
     _jaxrun_imports.install(folder)
     if init_mode != "off":
-        _jaxrun_imports.after_import("jax", on_jax_imported)
+        hook = on_jax_imported_alone if init_mode == "alone" else on_jax_imported
+        _jaxrun_imports.after_import("jax", hook)
     if outermost:
         _jaxrun_exit.watch()
         _jaxrun_imports.when_missing("jax", _jaxrun_exit.explain_missing_jax_once)

@@ -1,0 +1,40 @@
+"""Under --independent: jax.distributed.initialize() makes a job of this one process."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import socket
+from typing import Any
+
+import _jaxrun_jax
+import jax
+
+
+def _free_address() -> str:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def install() -> None:
+    """Left to itself, JAX would look for the slice's other hosts, or the scheduler's."""
+    state_type: Any = jax._src.distributed.State
+    initialize = state_type.initialize
+    signature = inspect.signature(initialize)
+
+    @functools.wraps(initialize)
+    def initialize_alone(*args: Any, **kwargs: Any) -> None:
+        call = signature.bind(*args, **kwargs)
+        address = _free_address()
+        call.arguments.update(
+            coordinator_address=address,
+            coordinator_bind_address=address,
+            num_processes=1,
+            process_id=0,
+            cluster_detection_method="deactivate",
+        )
+        with _jaxrun_jax.without_proxy(address):
+            initialize(*call.args, **call.kwargs)
+
+    state_type.initialize = initialize_alone

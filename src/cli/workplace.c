@@ -1,0 +1,202 @@
+#include "cli/workplace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "detect/placement.h"
+#include "ranks/spawn.h"
+
+/* Tells the task that the shell starts that the set-up is done, and what PATH was before it. */
+#define SETUP_MARK "JAXRUN_PATH_BEFORE_SETUP"
+#define WATCHDOG_FD 8
+#define BRIEFING_FD 9
+
+/* $1 is the set-up, and the rest the task. The numbers are the two descriptors above. */
+static const char setup_script[] =
+    "jaxrun_setup() { eval \"$jaxrun_command\"; }; jaxrun_command=$1; shift\n"
+    "trap 'echo \"jaxrun: --setup ended with status $? on $(uname -n)\" >&2; exit 125' EXIT\n"
+    "jaxrun_setup </dev/null 8>&- 9<&- || exit\n"
+    "export " SETUP_MARK "; exec \"$@\" 8>&-";
+
+static bool path_changed;
+
+bool jr_setup_changed_path(void)
+{
+    return path_changed;
+}
+
+int jr_take_standard_input(void)
+{
+    int moved = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
+    JR_AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    dup2(nothing, STDIN_FILENO);
+    return moved;
+}
+
+int jr_script_in_working_dir(const struct jr_options *options, char **script, struct jr_error *err)
+{
+    const char *given = options->is_command || options->module ? NULL : options->operands[0];
+    JR_AUTO_FREE char *folder = realpath(options->working_dir, NULL);
+    struct stat info;
+    *script = NULL;
+    if (folder == NULL || stat(folder, &info) < 0 || !S_ISDIR(info.st_mode)) {
+        jr_error_sys(err, JR_EXIT_USAGE, folder == NULL ? errno : ENOTDIR,
+                     "cannot use --working-dir %s", options->working_dir);
+        return jr_error_hint(err, "name the folder that holds the program");
+    }
+    if (given == NULL)
+        return 0;
+    JR_AUTO_FREE char *inside = jr_format("%s/%s", folder, given);
+    JR_AUTO_FREE char *real = realpath(given, NULL);
+    size_t len = strlen(folder);
+    bool is_inside = given[0] != '/' && access(inside, F_OK) == 0;
+    if (!is_inside && real != NULL && strncmp(real, folder, len) == 0 && real[len] == '/')
+        *script = jr_format("%s%s", real[len + 1] == '-' ? "./" : "", real + len + 1);
+    else if (is_inside || given[0] == '/' || options->setup != NULL) /* which may make it */
+        *script = jr_strdup(given);
+    if (*script != NULL)
+        return 0;
+    jr_error_set(err, JR_EXIT_NOT_FOUND, "the script %s is not in --working-dir %s", given,
+                 options->working_dir);
+    return jr_error_hint(err, "give its path within that folder");
+}
+
+/* While the set-up runs, no one reads the launcher's notices. Any of them, or their end, means that
+ * the job is over. */
+_Noreturn static void watch_setup(int done)
+{
+    struct pollfd watched[] = {{done, POLLIN}, {STDIN_FILENO, POLLIN}};
+    while (poll(watched, JR_COUNT(watched), -1) < 0 && errno == EINTR)
+        continue;
+    if (watched[0].revents == 0)
+        kill(0, SIGKILL);
+    _exit(0);
+}
+
+/* Leaves `fd` at `number`, and open across exec. */
+static int move_to(int fd, int number)
+{
+    if (fd < 0 || fd == number)
+        return fd < 0 ? -1 : fcntl(fd, F_SETFD, 0);
+    int result = dup2(fd, number);
+    close(fd);
+    return result;
+}
+
+static int start_watchdog(void)
+{
+    int ends[2];
+    setpgid(0, 0); /* fails only in a session's leader, which has its own group already */
+    if (getpgrp() != getpid() || pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(ends[1]);
+        watch_setup(ends[0]);
+    }
+    close(ends[0]);
+    return pid < 0 ? -1 : move_to(ends[1], WATCHDOG_FD);
+}
+
+static int pass_briefing_on(const struct jr_briefing *briefing)
+{
+    JR_AUTO_BUF struct jr_buf bytes = {0};
+    jr_briefing_encode(briefing, &bytes);
+    if (move_to(memfd_create("briefing", MFD_CLOEXEC), BRIEFING_FD) < 0 ||
+        jr_write_all(BRIEFING_FD, bytes.data, bytes.len) < 0)
+        return -1;
+    return (int)lseek(BRIEFING_FD, 0, SEEK_SET);
+}
+
+static int run_setup(const struct jr_options *options, struct jr_error *err)
+{
+    const struct jr_briefing *briefing = options->briefing;
+    const char *path = getenv("PATH");
+    /* Set-ups say `source` and `module`, which a plain sh lacks. */
+    JR_AUTO_FREE char *bash = jr_find_program("bash", path, err);
+    JR_AUTO_STRINGS struct jr_strings argv = {0};
+    jr_strings_add_all(&argv,
+                       (char *[]){bash != NULL ? bash : "/bin/sh", "-c", (char *)setup_script,
+                                  "setup", (char *)options->setup, NULL});
+    jr_strings_adopt(&argv, jr_own_path());
+    jr_strings_add_all(&argv, briefing != NULL ? (char *[]){JR_BRIEFING_OPTION, "9", NULL}
+                                               : options->args);
+    setenv(SETUP_MARK, path != NULL ? path : "", 1);
+    if (briefing == NULL ||
+        ((!briefing->has_notices || start_watchdog() >= 0) && pass_briefing_on(briefing) >= 0))
+        execv(argv.items[0], argv.items);
+    return jr_error_sys(err, JR_EXIT_LOST, errno, "cannot run --setup");
+}
+
+static int enter(const char *folder, struct jr_error *err)
+{
+    char host[JR_MAX_HOST_NAME + 1] = "";
+    if (chdir(folder) == 0) {
+        JR_AUTO_FREE char *here = getcwd(NULL, 0);
+        return setenv("PWD", folder[0] == '/' || here == NULL ? folder : here, 1);
+    }
+    int errnum = errno;
+    gethostname(host, sizeof host - 1);
+    jr_error_sys(err, JR_EXIT_LOST, errnum, "cannot enter the folder %s on %s", folder, host);
+    return jr_error_hint(err, "start jaxrun in a folder that all hosts have, or copy one there "
+                              "with --working-dir");
+}
+
+static int follow_briefing(const struct jr_briefing *briefing, struct jr_error *err)
+{
+    for (size_t i = 0; i < briefing->env.count; i++)
+        putenv(briefing->env.items[i]);
+    const char *home = getenv("HOME");
+    JR_AUTO_FREE char *in_home = jr_format("%s/%s", home != NULL ? home : ".", briefing->folder);
+    return enter(briefing->folder[0] == '/' ? briefing->folder : in_home, err);
+}
+
+static bool will_fan_out(const struct jr_options *options)
+{
+    JR_AUTO_STRINGS struct jr_strings env = {0};
+    jr_strings_add_all(&env, environ);
+    struct jr_placement_options given = jr_placement_options_of(options);
+    struct jr_placement placement;
+    struct jr_error ignored; /* it comes up again */
+    if (jr_placement_detect(&env, &given, "", &placement, &ignored) < 0)
+        return true;
+    bool fans_out = placement.fan_out != JR_FAN_OUT_NONE;
+    jr_placement_free(&placement);
+    return fans_out;
+}
+
+static int enter_working_dir(const struct jr_options *options, struct jr_error *err)
+{
+    static char *script; /* it takes its place in argv, for good */
+    if (jr_script_in_working_dir(options, &script, err) < 0)
+        return -1;
+    if (script != NULL)
+        options->operands[0] = script;
+    return enter(options->working_dir, err);
+}
+
+int jr_enter_workplace(const struct jr_options *options, struct jr_error *err)
+{
+    const char *path_before = getenv(SETUP_MARK), *path = getenv("PATH");
+    if (path_before != NULL && options->setup != NULL) {
+        path_changed = strcmp(path_before, path != NULL ? path : "") != 0;
+        return unsetenv(SETUP_MARK);
+    }
+    if (options->briefing != NULL) {
+        if (follow_briefing(options->briefing, err) < 0)
+            return -1;
+    } else if ((options->working_dir == NULL && options->setup == NULL) || will_fan_out(options)) {
+        return 0;
+    } else if (options->working_dir != NULL && enter_working_dir(options, err) < 0) {
+        return -1;
+    }
+    return options->setup != NULL ? run_setup(options, err) : 0;
+}

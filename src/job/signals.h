@@ -1,0 +1,19 @@
+/* The signals of the guard's child, as events on the loop. */
+#pragma once
+
+#include "ranks/guard.h"
+
+struct jr_signal_hooks {
+    void *ctx;
+    void (*received)(void *ctx, int signo, bool from_terminal); /* SIGCHLD too */
+    void (*guard_gone)(void *ctx);
+};
+
+struct jr_signals;
+
+struct jr_signals *jr_signals_new(struct jr_guard guard, struct jr_signal_hooks hooks,
+                                  struct jr_error *err);
+void jr_signals_free(struct jr_signals *signals);
+
+/* The process group that a shell puts in the foreground. */
+pid_t jr_signals_foreground(const struct jr_signals *signals);

@@ -1,0 +1,154 @@
+#include "link/briefing.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/version.h"
+#include "io/loop.h"
+#include "link/coder.h"
+#include "link/message.h"
+
+#define NOTICE_BYTES 4
+#define MAX_TASKS (UINT16_MAX + 1)
+
+struct jr_notice_reader {
+    struct jr_watch *watch;
+    void (*received)(void *ctx, struct jr_notice notice);
+    void *ctx;
+    unsigned char bytes[NOTICE_BYTES];
+    size_t len;
+};
+
+static void code_strings(struct jr_coder *coder, struct jr_strings *list)
+{
+    size_t count = jr_code_count(coder, list->count);
+    for (size_t i = 0; i < count && !coder->failed; i++) {
+        if (coder->out != NULL)
+            jr_code_text(coder, list->items[i], JR_MAX_BRIEFING);
+        else
+            jr_strings_add(list, jr_code_text(coder, NULL, JR_MAX_BRIEFING));
+    }
+}
+
+static void code_fields(struct jr_coder *coder, struct jr_briefing *briefing)
+{
+    briefing->token = jr_code_text(coder, briefing->token, JR_MAX_BRIEFING);
+    briefing->job_id = jr_code_text(coder, briefing->job_id, JR_MAX_NAME);
+    briefing->coordinator = jr_code_text_or_null(coder, briefing->coordinator, JR_MAX_BRIEFING);
+    JR_CODE(coder, briefing->tasks, 1, MAX_TASKS);
+    JR_CODE(coder, briefing->task, -1, briefing->tasks - 1);
+    JR_CODE(coder, briefing->ranks_per_task, 0, JR_MAX_RANKS);
+    JR_CODE(coder, briefing->size, 0, JR_MAX_RANKS);
+    JR_CODE_BOOL(coder, briefing->has_notices);
+    briefing->folder = jr_code_text(coder, briefing->folder, JR_MAX_BRIEFING);
+    briefing->python = jr_code_text_or_null(coder, briefing->python, JR_MAX_BRIEFING);
+    code_strings(coder, &briefing->args);
+    code_strings(coder, &briefing->env);
+    code_strings(coder, &briefing->hosts);
+}
+
+/* The length, the protocol's number and the version stay where they are in every release. */
+void jr_briefing_encode(const struct jr_briefing *briefing, struct jr_buf *out)
+{
+    JR_AUTO_BUF struct jr_buf body = {0};
+    struct jr_coder coder = {.out = &body};
+    struct jr_briefing copy = *briefing;
+    jr_code_int(&coder, JR_LINK_PROTOCOL, 0, 0);
+    jr_code_text(&coder, JR_VERSION, JR_MAX_NAME);
+    code_fields(&coder, &copy);
+    jr_buf_add(out, &(uint32_t){htonl((uint32_t)body.len)}, sizeof(uint32_t));
+    jr_buf_add(out, body.data, body.len);
+}
+
+/* No further, since notices follow. */
+static bool read_up_to(int fd, struct jr_buf *bytes, size_t len)
+{
+    while (bytes->len < len) {
+        size_t wanted = JR_MIN(len - bytes->len, 64 * JR_KIB);
+        ssize_t got = read(fd, jr_buf_reserve(bytes, wanted), wanted);
+        if (got <= 0)
+            return false;
+        jr_buf_commit(bytes, (size_t)got);
+    }
+    return true;
+}
+
+int jr_briefing_read(int fd, struct jr_buf *bytes, struct jr_briefing *briefing,
+                     struct jr_error *err)
+{
+    *briefing = (struct jr_briefing){0};
+    jr_error_set(err, JR_EXIT_LOST, "no whole briefing came from the jaxrun that started this one");
+    jr_error_hint(err, "check that the login scripts here read nothing from standard input");
+    uint32_t header;
+    if (!read_up_to(fd, bytes, sizeof header))
+        return -1;
+    memcpy(&header, bytes->data, sizeof header);
+    if (ntohl(header) > JR_MAX_BRIEFING || !read_up_to(fd, bytes, sizeof header + ntohl(header)))
+        return -1;
+
+    struct jr_coder coder = {.in = {bytes->data + sizeof header, ntohl(header)}};
+    int64_t protocol = jr_code_int(&coder, 0, 1, INT32_MAX);
+    const char *version = jr_code_text(&coder, NULL, JR_MAX_NAME);
+    if (!coder.failed && protocol != JR_LINK_PROTOCOL) {
+        jr_error_set(err, JR_EXIT_LOST,
+                     "a different protocol: this is jaxrun " JR_VERSION ", started by jaxrun %s",
+                     version);
+        return jr_error_hint(err, "install the same jaxrun on every host");
+    }
+    code_fields(&coder, briefing);
+    return coder.failed || coder.in.len > 0 ? -1 : 0;
+}
+
+void jr_briefing_free(struct jr_briefing *briefing)
+{
+    jr_strings_free(&briefing->args);
+    jr_strings_free(&briefing->env);
+    jr_strings_free(&briefing->hosts);
+}
+
+void jr_notice_encode(struct jr_notice notice, struct jr_buf *out)
+{
+    const unsigned char bytes[NOTICE_BYTES] = {
+        (unsigned char)notice.kind, (unsigned char)notice.value, (unsigned char)(notice.task >> 8),
+        (unsigned char)notice.task};
+    jr_buf_add(out, bytes, sizeof bytes);
+}
+
+static void on_readable(void *ctx, int events)
+{
+    struct jr_notice_reader *reader = ctx;
+    unsigned char *bytes = reader->bytes;
+    ssize_t got = read(jr_watch_fd(reader->watch), bytes + reader->len, NOTICE_BYTES - reader->len);
+    if (got == 0 || (got < 0 && errno != EAGAIN)) {
+        jr_watch_set(reader->watch, 0);
+        reader->received(reader->ctx, (struct jr_notice){JR_NOTICE_HANG_UP});
+        return;
+    }
+    reader->len += (size_t)JR_MAX(got, 0);
+    if (reader->len < NOTICE_BYTES)
+        return;
+    reader->len = 0;
+    struct jr_notice notice = {(enum jr_notice_kind)bytes[0], bytes[1], bytes[2] << 8 | bytes[3]};
+    if ((notice.kind == JR_NOTICE_SIGNAL && jr_signal_is_passed_on(notice.value)) ||
+        (notice.kind == JR_NOTICE_TASK_ENDED && notice.value != 0))
+        reader->received(reader->ctx, notice);
+}
+
+struct jr_notice_reader *jr_notice_reader_new(int fd, void (*received)(void *, struct jr_notice),
+                                              void *ctx)
+{
+    struct jr_notice_reader *reader = jr_alloc(1, sizeof *reader);
+    reader->watch = jr_watch_new(fd, on_readable, reader);
+    reader->received = received;
+    reader->ctx = ctx;
+    return reader;
+}
+
+void jr_notice_reader_free(struct jr_notice_reader *reader)
+{
+    if (reader != NULL)
+        jr_watch_free(reader->watch);
+    free(reader);
+}

@@ -1,0 +1,301 @@
+/* A frame is its length in 4 bytes, big-endian, and one message. An empty frame is a heartbeat. */
+#include "link/channel.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "base/text.h"
+#include "io/loop.h"
+#include "link/tls.h"
+
+#define HEADER sizeof(uint32_t)
+#define MAX_FIRST_MESSAGE (4 * JR_KIB)
+#define BEATS_PER_TIMEOUT 10
+/* One large message must not keep the loop from everyone's heartbeats. */
+#define RECORDS_PER_TURN 64
+/* A smaller value is cheaper to copy than to share. */
+#define SHARED_VALUE_BYTES (4 * JR_KIB)
+
+struct piece {
+    STAILQ_ENTRY(piece) link;
+    struct jr_blob *bytes;
+    size_t sent;
+};
+
+struct jr_link_channel {
+    struct jr_channel_hooks hooks;
+    struct jr_watch *watch;
+    struct jr_tls *tls; /* NULL while a server has heard nothing, so that idlers cost little */
+    struct jr_timer *flush_timer, *pulse_timer;
+    bool is_secure, is_closed;
+
+    struct jr_buf in;
+    STAILQ_HEAD(, piece) queue;
+    struct jr_buf out; /* follows the queue */
+
+    int64_t timeout_ms; /* 0 before the welcome */
+    int64_t heard_at;
+    bool in_callback, is_freed;
+};
+
+static void enqueue(struct jr_link_channel *channel, struct jr_blob *bytes)
+{
+    struct piece *piece = jr_alloc(1, sizeof *piece);
+    piece->bytes = bytes;
+    STAILQ_INSERT_TAIL(&channel->queue, piece, link);
+}
+
+static void dequeue(struct jr_link_channel *channel)
+{
+    struct piece *piece = STAILQ_FIRST(&channel->queue);
+    STAILQ_REMOVE_HEAD(&channel->queue, link);
+    jr_blob_unref(piece->bytes);
+    free(piece);
+}
+
+static void enqueue_out(struct jr_link_channel *channel)
+{
+    if (channel->out.len > 0)
+        enqueue(channel, jr_blob_new(jr_buf_span(&channel->out)));
+    jr_buf_free(&channel->out);
+}
+
+static void destroy(struct jr_link_channel *channel)
+{
+    while (!STAILQ_EMPTY(&channel->queue))
+        dequeue(channel);
+    jr_buf_free(&channel->in);
+    jr_buf_free(&channel->out);
+    jr_timer_free(channel->flush_timer);
+    jr_timer_free(channel->pulse_timer);
+    jr_tls_free(channel->tls);
+    jr_watch_free(channel->watch);
+    free(channel);
+}
+
+static void shut(struct jr_link_channel *channel, bool wrong_token, const char *why)
+{
+    channel->is_closed = true;
+    jr_watch_set(channel->watch, 0);
+    jr_timer_set(channel->pulse_timer, JR_NEVER);
+    channel->hooks.closed(channel->hooks.ctx, wrong_token, why);
+}
+
+static void shut_if_over(struct jr_link_channel *channel, enum jr_tls_result result)
+{
+    bool plainly = errno == 0 || errno == ECONNRESET || errno == EPIPE;
+    if (result >= JR_TLS_WRONG_KEY)
+        shut(channel, result == JR_TLS_WRONG_KEY,
+             plainly ? "its connection closed" : strerror(errno));
+}
+
+/* A failed write is left for the reads to find, as the peer's last words may be waiting there. */
+static void write_some(struct jr_link_channel *channel)
+{
+    if (!channel->is_secure || channel->is_closed)
+        return;
+    enqueue_out(channel);
+    enum jr_tls_result result = JR_TLS_DONE;
+    for (int i = 0; i < RECORDS_PER_TURN && !STAILQ_EMPTY(&channel->queue); i++) {
+        struct piece *piece = STAILQ_FIRST(&channel->queue);
+        size_t len = JR_MIN(piece->bytes->len - piece->sent, JR_TLS_RECORD);
+        result = jr_tls_write(channel->tls, piece->bytes->data + piece->sent, &len);
+        if (result != JR_TLS_DONE)
+            break;
+        piece->sent += len;
+        if (piece->sent == piece->bytes->len)
+            dequeue(channel);
+    }
+    bool more = !STAILQ_EMPTY(&channel->queue) && result < JR_TLS_WRONG_KEY;
+    jr_watch_set(channel->watch, more ? JR_READABLE | JR_WRITABLE : JR_READABLE);
+}
+
+static void deliver(struct jr_link_channel *channel, struct jr_span bytes)
+{
+    struct jr_decoded_message decoded;
+    if (jr_message_decode(bytes, &decoded))
+        channel->hooks.received(channel->hooks.ctx, &decoded.message);
+    else
+        shut(channel, false, "it sent a malformed message");
+    jr_decoded_message_release(&decoded);
+}
+
+static void deliver_frames(struct jr_link_channel *channel)
+{
+    size_t at = 0;
+    while (!channel->is_closed && channel->in.len - at >= HEADER) {
+        uint32_t header;
+        memcpy(&header, channel->in.data + at, HEADER);
+        size_t len = ntohl(header);
+        if (len > (channel->timeout_ms > 0 ? JR_MAX_LINK_MESSAGE : MAX_FIRST_MESSAGE)) {
+            shut(channel, false, "it sent a message past the size limit");
+            return;
+        }
+        if (channel->in.len - at - HEADER < len)
+            break;
+        if (len > 0)
+            deliver(channel, (struct jr_span){channel->in.data + at + HEADER, len});
+        at += HEADER + len;
+    }
+    if (at == channel->in.len)
+        jr_buf_free(&channel->in);
+    else if (at > 0)
+        jr_buf_drop_front(&channel->in, at);
+}
+
+static void read_some(struct jr_link_channel *channel)
+{
+    for (int i = 0; i < RECORDS_PER_TURN && !channel->is_closed; i++) {
+        char record[JR_TLS_RECORD];
+        size_t len = sizeof record;
+        enum jr_tls_result result = jr_tls_read(channel->tls, record, &len);
+        if (result != JR_TLS_DONE) {
+            shut_if_over(channel, result);
+            return;
+        }
+        channel->heard_at = jr_loop_now();
+        jr_buf_add(&channel->in, record, len);
+        deliver_frames(channel);
+    }
+}
+
+static void shake_hands(struct jr_link_channel *channel)
+{
+    if (channel->tls == NULL)
+        channel->tls = jr_tls_new(jr_watch_fd(channel->watch), true);
+    enum jr_tls_result result = jr_tls_handshake(channel->tls);
+    channel->is_secure = result == JR_TLS_DONE;
+    shut_if_over(channel, result);
+    if (!channel->is_closed)
+        jr_watch_set(channel->watch, result == JR_TLS_WANT_WRITE ? JR_WRITABLE : JR_READABLE);
+}
+
+static void leave_callback(struct jr_link_channel *channel)
+{
+    channel->in_callback = false;
+    if (channel->is_freed)
+        destroy(channel);
+}
+
+static void on_ready(void *ctx, int events)
+{
+    struct jr_link_channel *channel = ctx;
+    channel->in_callback = true;
+    if (!channel->is_secure)
+        shake_hands(channel);
+    if (channel->is_secure && (events & JR_READABLE))
+        read_some(channel);
+    write_some(channel);
+    leave_callback(channel);
+}
+
+static void on_flush_timer(void *ctx)
+{
+    write_some(ctx);
+}
+
+static void on_pulse_timer(void *ctx)
+{
+    struct jr_link_channel *channel = ctx;
+    channel->in_callback = true;
+    /* If it was this process that stood still, the peer's heartbeats are waiting. */
+    if (channel->timeout_ms > 0)
+        read_some(channel);
+    int64_t now = jr_loop_now(), deadline = channel->heard_at + channel->timeout_ms;
+    if (!channel->is_closed && now >= deadline) {
+        JR_AUTO_FREE char *why =
+            jr_format("it was silent for %s", jr_duration_text(now - channel->heard_at).text);
+        shut(channel, false, why);
+    } else if (!channel->is_closed) {
+        jr_buf_add(&channel->out, &(uint32_t){0}, HEADER);
+        write_some(channel);
+        int64_t next_beat = now + JR_MAX(channel->timeout_ms / BEATS_PER_TIMEOUT, 1);
+        jr_timer_set(channel->pulse_timer, JR_MIN(next_beat, deadline));
+    }
+    leave_callback(channel);
+}
+
+void jr_channel_keep_alive(struct jr_link_channel *channel, int64_t timeout_ms)
+{
+    channel->timeout_ms = timeout_ms;
+    jr_timer_set(channel->pulse_timer, jr_loop_now() + timeout_ms / BEATS_PER_TIMEOUT);
+}
+
+static size_t value_bytes(const struct jr_message *message)
+{
+    size_t total = 0;
+    for (size_t i = 0; message->kind == JR_MESSAGE_REPLY && i < message->reply.entry_count; i++)
+        total += message->reply.entries[i].value->len;
+    return total;
+}
+
+static void add_values(struct jr_link_channel *channel, const struct jr_reply *reply)
+{
+    for (size_t i = 0; i < reply->entry_count; i++) {
+        struct jr_blob *value = reply->entries[i].value;
+        if (value->len < SHARED_VALUE_BYTES) {
+            jr_buf_add(&channel->out, value->data, value->len);
+        } else {
+            enqueue_out(channel);
+            enqueue(channel, jr_blob_ref(value));
+        }
+    }
+}
+
+/* False, with nothing queued, if it is too large. */
+static bool add_frame(struct jr_link_channel *channel, const struct jr_message *message)
+{
+    JR_AUTO_BUF struct jr_buf fields = {0};
+    jr_message_encode(message, &fields);
+    size_t len = fields.len + value_bytes(message);
+    if (len > JR_MAX_LINK_MESSAGE)
+        return false;
+    jr_buf_add(&channel->out, &(uint32_t){htonl((uint32_t)len)}, HEADER);
+    jr_buf_add(&channel->out, fields.data, fields.len);
+    if (message->kind == JR_MESSAGE_REPLY)
+        add_values(channel, &message->reply);
+    return true;
+}
+
+void jr_channel_send(struct jr_link_channel *channel, const struct jr_message *message)
+{
+    if (!add_frame(channel, message))
+        add_frame(channel, &(struct jr_message){
+                               JR_MESSAGE_REPLY, message->id,
+                               .reply = {JR_RESOURCE_EXHAUSTED, "the reply is larger than 1 GiB"}});
+    jr_timer_set(channel->flush_timer, 0);
+}
+
+int jr_channel_fd(const struct jr_link_channel *channel)
+{
+    return jr_watch_fd(channel->watch);
+}
+
+struct jr_link_channel *jr_channel_new(int fd, bool is_server, struct jr_channel_hooks hooks)
+{
+    struct jr_link_channel *channel = jr_alloc(1, sizeof *channel);
+    channel->hooks = hooks;
+    channel->watch = jr_watch_new(fd, on_ready, channel);
+    channel->flush_timer = jr_timer_new(on_flush_timer, channel);
+    channel->pulse_timer = jr_timer_new(on_pulse_timer, channel);
+    STAILQ_INIT(&channel->queue);
+    channel->heard_at = jr_loop_now();
+    jr_timer_set(channel->pulse_timer, jr_loop_now() + JR_HANDSHAKE_MS);
+    if (!is_server) {
+        channel->tls = jr_tls_new(fd, false);
+        jr_watch_set(channel->watch, JR_WRITABLE);
+    }
+    return channel;
+}
+
+void jr_channel_free(struct jr_link_channel *channel)
+{
+    if (channel == NULL)
+        return;
+    write_some(channel);
+    channel->is_closed = channel->is_freed = true;
+    if (!channel->in_callback)
+        destroy(channel);
+}

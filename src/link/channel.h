@@ -1,0 +1,31 @@
+/* One end of a link: messages over TLS, and the heartbeats that show it to be alive. */
+#pragma once
+
+#include "link/message.h"
+
+/* From the connection to the welcome. */
+#define JR_HANDSHAKE_MS 20000
+
+/* Any of these may free the channel. */
+struct jr_channel_hooks {
+    void *ctx;
+    void (*received)(void *ctx, struct jr_message *message);
+    /* `why` can follow "was lost: ". Nothing is called after this. */
+    void (*closed)(void *ctx, bool wrong_token, const char *why);
+};
+
+struct jr_link_channel;
+
+/* Takes over `fd`. Until jr_channel_keep_alive(), it takes only small messages, and closes after
+ * JR_HANDSHAKE_MS. */
+struct jr_link_channel *jr_channel_new(int fd, bool is_server, struct jr_channel_hooks hooks);
+/* Sends what the socket takes at once. Accepts NULL. */
+void jr_channel_free(struct jr_link_channel *channel);
+
+/* Sends heartbeats, and closes once the peer has been silent for `timeout_ms`. */
+void jr_channel_keep_alive(struct jr_link_channel *channel, int64_t timeout_ms);
+
+/* Queues it. Never calls a hook. */
+void jr_channel_send(struct jr_link_channel *channel, const struct jr_message *message);
+
+int jr_channel_fd(const struct jr_link_channel *channel);

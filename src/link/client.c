@@ -1,0 +1,137 @@
+#include "link/client.h"
+
+#include <stdio.h>
+
+#include "io/loop.h"
+#include "link/channel.h"
+
+#define REDIAL_MS 250
+
+struct jr_link_client {
+    struct jr_link_client_config config;
+    struct jr_link_client_hooks hooks;
+    struct jr_dialer *dialer; /* one of these two at a time */
+    struct jr_link_channel *channel;
+    bool is_welcome;
+    char setback[256]; /* why the last connection came to nothing */
+    int64_t setback_at;
+};
+
+static void dial(struct jr_link_client *client, int64_t delay_ms);
+
+static void hang_up(struct jr_link_client *client)
+{
+    jr_dialer_free(client->dialer);
+    jr_channel_free(client->channel);
+    client->dialer = NULL;
+    client->channel = NULL;
+}
+
+static void dial_again(struct jr_link_client *client, const char *setback)
+{
+    snprintf(client->setback, sizeof client->setback, "%s", setback);
+    client->setback_at = jr_loop_now();
+    dial(client, REDIAL_MS);
+}
+
+static void on_refused(void *ctx, const struct jr_error *why)
+{
+    struct jr_link_client *client = ctx;
+    hang_up(client);
+    client->hooks.refused(client->hooks.ctx, why);
+}
+
+static void refuse(struct jr_link_client *client, const char *reason, const char *hint)
+{
+    struct jr_error why;
+    jr_error_set(&why, JR_EXIT_LOST, "%s", reason);
+    jr_error_hint(&why, "%s", hint);
+    on_refused(client, &why);
+}
+
+static void on_closed(void *ctx, bool wrong_token, const char *why)
+{
+    struct jr_link_client *client = ctx;
+    if (client->is_welcome) {
+        hang_up(client);
+        client->hooks.lost(client->hooks.ctx, why);
+    } else if (wrong_token) {
+        refuse(client, "wrong token: the lead has another", JR_TOKEN_HINT);
+    } else {
+        dial_again(client, why);
+    }
+}
+
+static void on_received(void *ctx, struct jr_message *message)
+{
+    struct jr_link_client *client = ctx;
+    if (!client->is_welcome && message->kind == JR_MESSAGE_REFUSAL) {
+        if (message->refusal.is_final)
+            refuse(client, message->refusal.reason, message->refusal.hint);
+        else
+            dial_again(client, message->refusal.reason);
+        return;
+    }
+    bool is_welcome = message->kind == JR_MESSAGE_WELCOME;
+    bool in_place = is_welcome != client->is_welcome;
+    if (is_welcome && in_place) {
+        client->is_welcome = true;
+        jr_channel_keep_alive(client->channel, message->welcome.heartbeat_timeout_ms);
+    }
+    if (!in_place || !client->hooks.received(client->hooks.ctx, message))
+        on_closed(client, false, "it broke the protocol");
+}
+
+static void on_found(void *ctx, int fd, bool is_self)
+{
+    struct jr_link_client *client = ctx;
+    hang_up(client);
+    client->channel =
+        jr_channel_new(fd, false, (struct jr_channel_hooks){client, on_received, on_closed});
+    struct jr_message message = {JR_MESSAGE_HELLO, .hello = client->config.hello};
+    message.hello.patience_ms = JR_MAX(client->config.join_by - jr_loop_now(), 0);
+    jr_channel_send(client->channel, &message);
+}
+
+static void dial(struct jr_link_client *client, int64_t delay_ms)
+{
+    const struct jr_hello *hello = &client->config.hello;
+    hang_up(client);
+    client->dialer =
+        jr_dialer_new(client->config.address,
+                      (struct jr_greeting){hello->job_id, hello->tasks, client->config.has_token,
+                                           hello->instance},
+                      delay_ms, (struct jr_dialer_hooks){client, on_found, on_refused});
+}
+
+void jr_link_client_send(struct jr_link_client *client, const struct jr_message *message)
+{
+    if (client->channel != NULL)
+        jr_channel_send(client->channel, message);
+}
+
+const char *jr_link_client_obstacle(const struct jr_link_client *client)
+{
+    if (client->setback[0] != '\0' && jr_loop_now() - client->setback_at <= (int64_t)2 * REDIAL_MS)
+        return client->setback;
+    return client->dialer != NULL ? jr_dialer_obstacle(client->dialer)
+                                  : "it does not finish the handshake";
+}
+
+struct jr_link_client *jr_link_client_new(struct jr_link_client_config config,
+                                          struct jr_link_client_hooks hooks)
+{
+    struct jr_link_client *client = jr_alloc(1, sizeof *client);
+    client->config = config;
+    client->hooks = hooks;
+    dial(client, config.delay_ms);
+    return client;
+}
+
+void jr_link_client_free(struct jr_link_client *client)
+{
+    if (client == NULL)
+        return;
+    hang_up(client);
+    free(client);
+}

@@ -1,0 +1,35 @@
+/* A task's end of its link: finds the lead, and says hello until it is welcomed or refused. */
+#pragma once
+
+#include "link/dialer.h"
+#include "link/message.h"
+
+/* Any of these may free the client. After `refused` or `lost`, it does nothing more. */
+struct jr_link_client_hooks {
+    void *ctx;
+    /* The welcome comes first. False if the message is out of place, which loses the link. */
+    bool (*received)(void *ctx, const struct jr_message *message);
+    void (*refused)(void *ctx, const struct jr_error *why);
+    void (*lost)(void *ctx, const char *why); /* only after the welcome */
+};
+
+/* Pointers are borrowed. */
+struct jr_link_client_config {
+    const struct jr_lead_address *address;
+    struct jr_hello hello;
+    bool has_token;
+    int64_t delay_ms; /* before the first try */
+    int64_t join_by;  /* of which the hello tells the lead */
+};
+
+struct jr_link_client;
+
+struct jr_link_client *jr_link_client_new(struct jr_link_client_config config,
+                                          struct jr_link_client_hooks hooks);
+void jr_link_client_free(struct jr_link_client *client); /* accepts NULL */
+
+/* Only after the welcome. */
+void jr_link_client_send(struct jr_link_client *client, const struct jr_message *message);
+
+/* Why there has been no welcome. Borrowed. */
+const char *jr_link_client_obstacle(const struct jr_link_client *client);

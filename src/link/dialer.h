@@ -1,0 +1,33 @@
+/* Looks for the lead until it greets: on each of its possible ports at once, at each of its
+ * addresses in turn, and with its names resolved anew for every round. */
+#pragma once
+
+#include "base/strlist.h"
+#include "link/greeting.h"
+
+/* Where the lead may be. */
+struct jr_lead_address {
+    struct jr_strings hosts; /* names or addresses, best first */
+    int port, port_count;    /* with several ports, another job's lead on one is no error */
+};
+
+/* "node1:24817". The caller frees it. */
+char *jr_lead_address_text(const struct jr_lead_address *address);
+
+/* The search is over when either is called. Either may free the dialer. */
+struct jr_dialer_hooks {
+    void *ctx;
+    /* Takes over `fd`. `is_self` if the greeting was this process's own. */
+    void (*found)(void *ctx, int fd, bool is_self);
+    void (*refused)(void *ctx, const struct jr_error *why);
+};
+
+struct jr_dialer;
+
+/* Borrows `address`, and the greeting's strings. */
+struct jr_dialer *jr_dialer_new(const struct jr_lead_address *address, struct jr_greeting own,
+                                int64_t delay_ms, struct jr_dialer_hooks hooks);
+void jr_dialer_free(struct jr_dialer *dialer); /* accepts NULL */
+
+/* What stands in the way at the first port, such as "Connection refused". Borrowed. */
+const char *jr_dialer_obstacle(const struct jr_dialer *dialer);

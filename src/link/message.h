@@ -1,0 +1,90 @@
+/* What travels on the link, between a task and the lead.
+ *
+ *     task  HELLO            READY          EVENT, CALL, CANCEL
+ *     lead        WELCOME           START                        ORDER, REPLY   END
+ *                 or REFUSAL                                                               */
+#pragma once
+
+#include "coord/messages.h"
+#include "coord/roster.h"
+
+/* Raise it with any change to the messages, the greeting or the briefing. */
+#define JR_LINK_PROTOCOL 1
+
+/* Above JAX's own largest message, so that only a directory's listing can pass it. */
+#define JR_MAX_LINK_MESSAGE (1024 * JR_MIB)
+
+enum jr_message_kind {
+    JR_MESSAGE_HELLO,
+    JR_MESSAGE_READY,
+    JR_MESSAGE_EVENT,
+    JR_MESSAGE_CALL,
+    JR_MESSAGE_CANCEL,
+    JR_MESSAGE_WELCOME,
+    JR_MESSAGE_REFUSAL,
+    JR_MESSAGE_START,
+    JR_MESSAGE_ORDER,
+    JR_MESSAGE_REPLY,
+    JR_MESSAGE_END,
+};
+
+struct jr_welcome {
+    uint64_t run; /* tells this start of the lead from any other */
+    int64_t heartbeat_timeout_ms;
+};
+
+struct jr_refusal {
+    bool is_final; /* otherwise the task may try again */
+    const char *reason, *hint;
+};
+
+/* What a task learns when the job has formed. */
+struct jr_start {
+    int first_rank, size;
+    const char *address; /* at which other hosts reach this task's ranks */
+    /* Where rank 0 is, and the port that it has for JAX's own service. */
+    const char *rank0_address, *rank0_host;
+    int stock_port;
+};
+
+struct jr_end {
+    enum jr_outcome outcome;
+    int status;
+    const char *cause; /* in one line; NULL unless the job failed */
+};
+
+/* Pointers are borrowed: from the sender, or from the bytes that were decoded. */
+struct jr_message {
+    enum jr_message_kind kind;
+    uint64_t id; /* of a call, its cancellation or its reply */
+    union {
+        struct jr_hello hello;
+        int stock_port; /* READY */
+        struct jr_event event;
+        struct jr_request request;
+        struct jr_welcome welcome;
+        struct jr_refusal refusal;
+        struct jr_start start;
+        struct jr_order order;
+        struct jr_reply reply;
+        struct jr_end end;
+    };
+};
+
+/* A decoded message, and what it points to. */
+struct jr_decoded_message {
+    struct jr_message message;
+    struct jr_claim claim;
+    struct jr_failure failure;
+    int32_t *ranks;
+    struct jr_member_info *members;
+    struct jr_entry *entries;
+};
+
+/* Appends all but the values of a reply's entries, which are to follow in order. That lets the
+ * sender queue a large value for every task without copying it. */
+void jr_message_encode(const struct jr_message *message, struct jr_buf *out);
+
+/* False if the bytes are malformed. Release `decoded` either way, and do not move it. */
+JR_CHECKED bool jr_message_decode(struct jr_span bytes, struct jr_decoded_message *decoded);
+void jr_decoded_message_release(struct jr_decoded_message *decoded);

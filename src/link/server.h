@@ -1,0 +1,37 @@
+/* The lead's end of every link. A connection is a stranger until its hello has been admitted, and
+ * nothing that a stranger does reaches the job. */
+#pragma once
+
+#include "io/sockets.h"
+#include "link/greeting.h"
+#include "link/message.h"
+
+/* How many strangers may wait, beside one for each task. Past that, the oldest is dropped. */
+#define JR_SPARE_CONNECTIONS 256
+
+struct jr_link_server_hooks {
+    void *ctx;
+    /* Fills `why` unless it admits the task. The task's earlier link, if any, is then dropped. */
+    enum jr_admission (*admit)(void *ctx, const struct jr_hello *hello, struct jr_error *why);
+    /* False if the message is out of place, which loses the task. */
+    bool (*received)(void *ctx, int task, struct jr_message *message);
+    void (*lost)(void *ctx, int task, const char *why);
+};
+
+struct jr_link_server;
+
+/* Takes over the listening socket. */
+struct jr_link_server *jr_link_server_new(int fd, const struct jr_greeting *greeting,
+                                          struct jr_welcome welcome,
+                                          struct jr_link_server_hooks hooks);
+void jr_link_server_free(struct jr_link_server *server); /* accepts NULL */
+
+/* Frees the port, and drops the strangers. */
+void jr_link_server_stop_listening(struct jr_link_server *server);
+
+/* Does nothing if the task has no link. */
+void jr_link_server_send(struct jr_link_server *server, int task, const struct jr_message *message);
+int jr_link_server_task_count(const struct jr_link_server *server);
+
+/* The socket of a task that has a link. */
+int jr_link_server_fd(const struct jr_link_server *server, int task);

@@ -1,0 +1,48 @@
+/* The programs that start a command on a job's other hosts: one file for each kind. */
+#pragma once
+
+#include "base/buf.h"
+#include "detect/placement.h"
+
+/* Where copies of --working-dir go, in the home folder. */
+#define JR_COPIES_FOLDER ".cache/jaxrun"
+/* jaxrun's own name in such a copy. */
+#define JR_COPIED_PROGRAM ".jaxrun"
+
+struct jr_start_request {
+    const struct jr_placement *placement;
+    int task;              /* whose host; 0 for a starter that starts all */
+    char *const *command;  /* no word of it needs more quoting than single quotes give */
+    const char *error_log; /* a file for the starter's own errors */
+    int64_t heartbeat_timeout_ms;
+};
+
+struct jr_starter {
+    const char *program;
+    bool starts_all; /* one call starts every task, and gives each the same input and its index */
+    /* It passes on neither input nor the environment. The first host is then this one. */
+    bool is_detached;
+    const char *hint; /* for when it has written to its error log */
+
+    /* Appends the words after the program. */
+    void (*add_arguments)(struct jr_strings *argv, const struct jr_start_request *request);
+    /* Removes what would mislead it. May be NULL. */
+    void (*clean_environment)(struct jr_strings *env);
+    /* A better name for the first host than the list's, or NULL. May be NULL. */
+    char *(*name_for_peers)(const struct jr_placement *placement);
+};
+
+extern const struct jr_starter jr_starter_ssh, jr_starter_srun, jr_starter_srun_each,
+    jr_starter_pbs_tmrsh, jr_starter_pbsdsh, jr_starter_blaunch, jr_starter_qrsh;
+
+/* NULL, with status 2, if its program is not on PATH. */
+const struct jr_starter *jr_starter_for(enum jr_fan_out fan_out, struct jr_error *err);
+
+/* For a starter that hands one line to a shell. The caller frees it. */
+char *jr_shell_line(char *const *words);
+
+/* The two commands that run on a remote host. They hold none of the user's text, which arrives on
+ * their input after the line or lines of a header. */
+extern char *const jr_remote_unpack[], *const jr_remote_task[];
+void jr_add_unpack_header(struct jr_buf *out, const char *folder);
+void jr_add_task_header(struct jr_buf *out, const char *program, const char *folder);
