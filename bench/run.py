@@ -1,0 +1,32 @@
+"""Runs jaxrun's benchmarks. Usage: run.py [NAME...]
+
+Each runs inside a testbed of three hosts, since the peer is MPICH. It needs root.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import faults
+import launch
+
+TESTBED = Path(__file__).resolve().parents[1] / "tests/testbed/hosts.sh"
+BENCHMARKS = {"launch": launch.run, "faults": faults.on_one_host, "hosts": faults.across_hosts}
+
+
+def main() -> None:
+    names = sys.argv[1:] or list(BENCHMARKS)
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"no benchmark is named {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
+    if "TESTBED_DIR" not in os.environ:
+        os.execv(TESTBED, [str(TESTBED), sys.executable, __file__, *names])
+    # Nothing listens on the testbed's own loopback.
+    os.environ.update(
+        JAX_PLATFORMS="cpu", GCE_METADATA_IP="127.0.0.1:9", JAXRUN_TOKEN=os.urandom(16).hex()
+    )
+    met = [BENCHMARKS[name]() for name in names]
+    sys.exit(0 if all(met) else "a target was missed")
+
+
+if __name__ == "__main__":
+    main()
