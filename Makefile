@@ -39,9 +39,10 @@ test-versions: all
 	$(PYTHON) -m pytest tests/versions --jax-versions "$(VERSIONS)" \
 		--junitxml build/results/versions.xml
 
+# Needs root. CLUSTERS picks among the files in tests/clusters, such as "ssh slurm".
 test-clusters: all
 	@scripts/need-venv requirements/test.txt
-	$(PYTHON) -m pytest tests/clusters --junitxml build/results/clusters.xml
+	tests/clusters/run $(CLUSTERS)
 
 bench: all venv
 	@scripts/need-packages bench
