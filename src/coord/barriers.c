@@ -37,7 +37,8 @@ static void send_result(struct jr_service *service, const struct jr_barrier *bar
                                 .counter = barrier->counter});
 }
 
-/* Gives the round its result, and sends it to all who wait. */
+/* Gives the round its result, and sends it to all who wait. The reasons for a timeout and for an
+ * outsider begin with JAX's own words, which its tests match. */
 static void finish(struct jr_service *service, struct jr_barrier *barrier, enum jr_code code,
                    const char *reason, int absent)
 {
@@ -52,7 +53,7 @@ static void finish(struct jr_service *service, struct jr_barrier *barrier, enum 
     barrier->absent = absent;
     free(barrier->message);
     barrier->message = code == JR_OK ? NULL
-                                     : jr_format("Barrier %s. Id: %.*s::%" PRId64, reason,
+                                     : jr_format("%s. Id: %.*s::%" PRId64, reason,
                                                  JR_QUOTED(barrier->node.key), barrier->counter);
     for (struct jr_call *call; (call = TAILQ_FIRST(&barrier->calls)) != NULL;) {
         send_result(service, barrier, call->caller, call->rank);
@@ -64,7 +65,7 @@ static void finish(struct jr_service *service, struct jr_barrier *barrier, enum 
 static void refuse(struct jr_service *service, struct jr_caller caller, struct jr_span id,
                    int64_t counter, enum jr_code code, const char *reason)
 {
-    JR_AUTO_FREE char *message = jr_format("Barrier %s. Id: %.*s", reason, JR_QUOTED(id));
+    JR_AUTO_FREE char *message = jr_format("%s. Id: %.*s", reason, JR_QUOTED(id));
     jr_reply(service, caller,
              &(struct jr_reply){.code = code,
                                 .message = message,
@@ -80,7 +81,7 @@ static void on_timeout(struct jr_service *service, struct jr_alarm *alarm)
     for (int i = 0; i < barrier->group.count; i++)
         late[jr_group_rank_at(&barrier->group, i)] = !barrier->arrived[i];
     JR_AUTO_BUF struct jr_buf reason = {0};
-    jr_buf_add_text(&reason, "timed out. Still missing: ");
+    jr_buf_add_text(&reason, "Barrier timed out. Still missing: ");
     jr_rankset_describe(&reason, late, service->size);
     finish(service, barrier, JR_DEADLINE_EXCEEDED, reason.data, -1);
 }
@@ -88,8 +89,9 @@ static void on_timeout(struct jr_service *service, struct jr_alarm *alarm)
 static void fail_for(struct jr_service *service, struct jr_barrier *barrier, int rank)
 {
     const char *error = service->members[rank].error_message;
-    JR_AUTO_FREE char *reason = jr_format("failed because rank %d has left the job%s%s", rank,
-                                          error != NULL ? ": " : "", error != NULL ? error : "");
+    JR_AUTO_FREE char *reason =
+        jr_format("Barrier failed because rank %d has left the job%s%s", rank,
+                  error != NULL ? ": " : "", error != NULL ? error : "");
     finish(service, barrier, JR_INTERNAL, reason, rank);
 }
 
@@ -120,7 +122,7 @@ static void cancel_call_of(struct jr_service *service, struct jr_barrier *barrie
     TAILQ_FOREACH (call, &barrier->calls, link) {
         if (call->rank == rank) {
             refuse(service, call->caller, barrier->node.key, barrier->counter, JR_CANCELLED,
-                   "call was replaced by a later one from the same rank");
+                   "Barrier call was replaced by a later one from the same rank");
             jr_forget_call(service, call);
             return;
         }
@@ -167,15 +169,19 @@ static void admit(struct jr_service *service, struct jr_barrier *barrier,
 
     if (counter != barrier->counter)
         finish(service, barrier, JR_INTERNAL,
-               "was called out of turn: a rank is rounds ahead or behind, or has restarted", -1);
+               "Barrier was called out of turn: a rank is rounds ahead or behind, or has restarted",
+               -1);
     else if (!group_exists)
-        finish(service, barrier, JR_INVALID_ARGUMENT, "names a rank that is not in the job", -1);
+        finish(service, barrier, JR_INVALID_ARGUMENT, "Barrier names a rank that is not in the job",
+               -1);
     else if (barrier->group.count == 0)
         return; /* cancelled or failed before it ever opened */
     else if (!jr_group_equal(&group, &barrier->group))
-        finish(service, barrier, JR_INVALID_ARGUMENT, "was called with conflicting members", -1);
+        finish(service, barrier, JR_INVALID_ARGUMENT, "Barrier was called with conflicting members",
+               -1);
     else if (jr_group_index_of(&barrier->group, request->rank) < 0)
-        finish(service, barrier, JR_INVALID_ARGUMENT, "was called by a rank outside it", -1);
+        finish(service, barrier, JR_INVALID_ARGUMENT, "A non-participating task called the barrier",
+               -1);
 }
 
 static bool refuse_stranger(struct jr_service *service, struct jr_incoming in)
@@ -183,7 +189,7 @@ static bool refuse_stranger(struct jr_service *service, struct jr_incoming in)
     bool stranger = in.request->rank < 0 || in.request->rank >= service->size;
     if (stranger)
         refuse(service, in.caller, in.request->key, in.request->counter, JR_INVALID_ARGUMENT,
-               "was called by a rank that is not in the job");
+               "Barrier was called by a rank that is not in the job");
     return stranger;
 }
 
@@ -217,10 +223,10 @@ void jr_barriers_cancel(struct jr_service *service, struct jr_incoming in)
     struct jr_barrier *barrier = find_or_add(service, in.request->key);
     if (barrier->has_result || in.request->counter != barrier->counter) {
         refuse(service, in.caller, in.request->key, barrier->counter, JR_FAILED_PRECONDITION,
-               "has no such open round to cancel");
+               "Barrier has no such open round to cancel");
         return;
     }
-    JR_AUTO_FREE char *reason = jr_format("was cancelled by rank %d", in.request->rank);
+    JR_AUTO_FREE char *reason = jr_format("Barrier was cancelled by rank %d", in.request->rank);
     finish(service, barrier, JR_CANCELLED, reason, -1);
     jr_reply(service, in.caller, &(struct jr_reply){.code = JR_OK});
 }
@@ -249,7 +255,8 @@ void jr_barriers_clear(struct jr_service *service)
     for (struct jr_map_node *node; (node = jr_map_first(&service->barriers)) != NULL;) {
         struct jr_barrier *barrier = JR_CONTAINER(node, struct jr_barrier, node);
         if (barrier->arrived != NULL)
-            finish(service, barrier, JR_ABORTED, "failed because all ranks have shut down", -1);
+            finish(service, barrier, JR_ABORTED, "Barrier failed because all ranks have shut down",
+                   -1);
         jr_map_remove(&service->barriers, node);
         jr_blob_unref(barrier->id);
         free(barrier->group.ranks);

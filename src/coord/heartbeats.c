@@ -13,6 +13,7 @@ struct jr_heartbeats {
     int first_rank, count;
     uint64_t service_incarnation;
     int64_t next_check; /* no rank is due before it */
+    bool excused;
     struct pulse pulses[];
 };
 
@@ -86,6 +87,11 @@ void jr_heartbeats_observe(struct jr_heartbeats *heartbeats, int64_t now,
     }
 }
 
+void jr_heartbeats_excuse(struct jr_heartbeats *heartbeats)
+{
+    heartbeats->excused = true;
+}
+
 int64_t jr_heartbeats_deadline(const struct jr_heartbeats *heartbeats)
 {
     return heartbeats->next_check;
@@ -96,7 +102,8 @@ void jr_heartbeats_tick(struct jr_heartbeats *heartbeats, int64_t now,
 {
     if (now < heartbeats->next_check)
         return;
-    bool was_suspended = now - heartbeats->next_check > SUSPENDED_MS;
+    bool was_suspended = heartbeats->excused || now - heartbeats->next_check > SUSPENDED_MS;
+    heartbeats->excused = false;
     heartbeats->next_check = JR_NEVER;
     for (int i = 0; i < heartbeats->count; i++) {
         struct pulse *pulse = &heartbeats->pulses[i];

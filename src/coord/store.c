@@ -141,8 +141,8 @@ void jr_store_get(struct jr_service *service, struct jr_incoming in)
     struct stored *stored = find(service, key);
     if (stored != NULL)
         reply_entry(service, in.caller, in.request->key, stored->value);
-    else if (in.request->method == JR_TRY_GET)
-        jr_refuse(service, in.caller, JR_NOT_FOUND, "key %.200s not found.", key);
+    else if (in.request->method == JR_TRY_GET) /* JAX's words, which its tests match */
+        jr_refuse(service, in.caller, JR_NOT_FOUND, "Config key %.200s not found.", key);
     else
         wait_for_key(service, in, key);
 }

@@ -261,6 +261,7 @@ void jr_agent_suspend(struct jr_agent *agent)
 {
     signal_ranks(agent, SIGSTOP, -1);
     raise(SIGSTOP);
+    jr_endpoint_excuse_silence(agent->endpoint);
     signal_ranks(agent, SIGCONT, -1);
 }
 

@@ -107,5 +107,8 @@ struct jr_failure *jr_diagnose(struct jr_death death)
     /* Some versions exit with 1 where others abort. */
     if (death.signo == SIGABRT || death.status == 1)
         failure->is_communication = find_last(death.last_errors, CLIENT_ABORT) != NULL;
+    if (failure->is_communication && failure->hint == NULL)
+        failure->hint = jr_strdup("JAX ended it because another rank, or the service, did not "
+                                  "answer: the fault may lie there, and its output says more");
     return failure;
 }

@@ -265,6 +265,11 @@ void jr_endpoint_set_heartbeat_timeout(struct jr_endpoint *endpoint, int rank, i
     jr_heartbeats_set_timeout(endpoint->heartbeats, rank, timeout_ms);
 }
 
+void jr_endpoint_excuse_silence(struct jr_endpoint *endpoint)
+{
+    jr_heartbeats_excuse(endpoint->heartbeats);
+}
+
 void jr_endpoint_set_patience(struct jr_endpoint *endpoint, int rank, int64_t patience_ms)
 {
     int64_t *slot = patience_of(endpoint, rank);

@@ -72,6 +72,29 @@ def test_a_thread_that_never_ends_does_not_hold_the_job(jaxrun, options):
     assert cause(jaxrun, job) == (1, "exit", 7), job
 
 
+USE_UP_FILES = (
+    "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200)); global kept; "
+    "kept = []; [kept.append(open(os.devnull)) for _ in range(200)]"
+)
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "detail"),
+    [
+        (USE_UP_FILES, "exception", "OSError: [Errno 24] Too many open files"),
+        ("sys.path.clear(); sys.meta_path.clear(); 1 / 0", "exception", "ZeroDivisionError"),
+        ("sys.exit(np.ones(2))", "exit", "exited with status 1: [1. 1.]"),
+        ("sys.exit(np.int32(0))", "exit", "exited with status 1: 0"),
+        ("raise ExceptionGroup('', [ExceptionGroup('', [KeyError(5)])])", "exception", "KeyError"),
+    ],
+    ids=["no files", "no imports", "an array", "not quite 0", "a group"],
+)
+def test_an_awkward_failure_is_named(jaxrun, fault, kind, detail):
+    job = fail_in_psum(jaxrun, fault, size=2, culprit=1)
+    assert cause(jaxrun, job) == (1, kind, 1) and f" in: {detail}" in job.said[0], job
+    assert "_jaxrun_" not in job.err
+
+
 @pytest.mark.parametrize("service", ["native", "stock"])
 def test_shutdown_in_a_finally_block_does_not_wait(jaxrun, service):
     script = jaxrun.jax_script("""
@@ -92,6 +115,10 @@ EARLY_EXITS = {
     "before the first psum": "jax.devices(); RANK == 1 and sys.exit(0); all_reduce()",
     "between psums": "all_reduce(); RANK == 1 and sys.exit(0); all_reduce()",
     "without a word": "all_reduce(); RANK == 1 and os._exit(0); all_reduce()",
+    "in a task group": (
+        "all_reduce(); RANK == 1 and sys.exit(0)\ntry: all_reduce()\n"
+        "except Exception as error: group = ExceptionGroup('', [error])\nraise group"
+    ),
     "before a barrier": "jax.devices(); RANK == 1 and sys.exit(0); client().wait_at_barrier('b', 600000)",
 }
 
@@ -143,6 +170,17 @@ def test_a_frozen_rank_is_a_hang(jaxrun):
     assert cause(jaxrun, jaxrun.run("-n", 2, "--log-dir", "logs", script)) == (1, "hang", 124)
 
 
+def test_an_abort_by_jaxs_own_client_points_to_the_other_ranks(jaxrun):
+    script = jaxrun.jax_script("""
+        jax.distributed.initialize(heartbeat_timeout_seconds=3)
+        RANK == 1 and os.kill(os.getpid(), signal.SIGSTOP)
+        signal.pause()
+    """)
+    job = jaxrun.run("-n", 2, "--service", "stock", "--log-dir", "logs", script)
+    assert cause(jaxrun, job) == (0, "signal", 134), job
+    assert "another rank" in jaxrun.report()["first_failure"]["hint"]
+
+
 def test_a_rank_that_never_joins_is_named(jaxrun):
     script = jaxrun.jax_script(
         "RANK == 1 and signal.pause()\njax.distributed.initialize(initialization_timeout=1)"
@@ -174,12 +212,14 @@ def test_a_recoverable_job_outlives_a_rank(jaxrun):
         ("import os; os.abort()", "signal", 134, "killed by SIGABRT"),
         ("import sys; sys.excepthook = lambda *_: None; {}['k']", "exception", 1, "KeyError: 'k'"),
         ("import sys; sys.excepthook = lambda *_: sys.exit(9); 1 / 0", "exception", 9, "ZeroDiv"),
+        ("import os\n" + USE_UP_FILES, "exit", 1, "exited with status 1"),
         ("import json; json.loads('')", "exception", 1, "json.decoder.JSONDecodeError: Expecting"),
     ],
 )
 def test_ways_to_fail(jaxrun, source, kind, status, detail):
     job = jaxrun.run("--log-dir", "logs", jaxrun.script(source))
     assert cause(jaxrun, job) == (0, kind, status) and detail in job.said[0], job
+    assert "_jaxrun_" not in job.err
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,25 @@ def test_same_answers_in_a_recoverable_job(jaxrun, sequence):
     assert native == stock
 
 
+@pytest.mark.parametrize("service", ["native", "stock"])
+def test_errors_begin_with_the_words_that_callers_match(jaxrun, service):
+    script = jaxrun.jax_script("""
+        import pytest
+        jax.distributed.initialize()
+        client().key_value_set(f"taken{RANK}", "")
+        for words, call, *args in [
+            ("NOT_FOUND: Config key absent not found.", client().key_value_try_get, "absent"),
+            (f"ALREADY_EXISTS: key taken{RANK} already exists.", client().key_value_set, f"taken{RANK}", ""),
+            ("DEADLINE_EXCEEDED: Barrier timed out.", client().wait_at_barrier, f"alone{RANK}", 1),
+            ("INVALID_ARGUMENT: A non-participating task", client().wait_at_barrier, f"theirs{RANK}", 60000, [1 - RANK]),
+        ]:
+            with pytest.raises(RuntimeError, match="^" + words):
+                call(*args)
+        client().wait_at_barrier("done", 60000)
+    """)
+    jaxrun.ok("-n", 2, "--service", service, script)
+
+
 def test_the_random_calls_reach_every_outcome(jaxrun):
     steps = parity.random_calls(wire.serve(jaxrun, "native", parity.SIZE)[1])
     keys = [step for step in steps if len(step) == 4]

@@ -40,7 +40,11 @@ def test_the_real_client_in_two_rounds(jaxrun, python):
         jax.distributed.initialize()
         big = bytes(range(256)) * 12000
         client().key_value_set_bytes(f"dir/{RANK}", big)
-        assert client().blocking_key_value_get_bytes(f"dir/{1 - RANK}", 60000) == big
+        client().key_value_set(f"text/{RANK}", big.hex())
+        assert client().blocking_key_value_get(f"text/{1 - RANK}", 60000) == big.hex()
+        # In jaxlib 0.4.38 reading bytes crashes Python 3.13, with JAX's own service and no jaxrun too.
+        if jax.__version_info__ >= (0, 5):
+            assert client().blocking_key_value_get_bytes(f"dir/{1 - RANK}", 60000) == big
         fails("ALREADY_EXISTS", client().key_value_set, f"dir/{RANK}", "again")
         fails("DEADLINE_EXCEEDED", client().blocking_key_value_get, "never", 1)
         client().key_value_set("small/a", "1", True)

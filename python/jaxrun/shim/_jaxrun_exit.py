@@ -111,17 +111,25 @@ def _report(error: BaseException, final_exit: SystemExit | None) -> None:
         pass  # the job is over already
 
 
+def _means_success(code: object) -> bool:
+    """Python exits with 1 for anything but None and an int, even for a NumPy zero."""
+    return code is None or (isinstance(code, int) and code == 0)
+
+
 def _on_program_ended() -> None:
     global _ended, _final_exit
     if _ended or os.getpid() != _watched_pid:
         return
     _ended = True
     final_exit, _final_exit = _final_exit, None  # it keeps the program's frames alive
-    error = _uncaught_exception()
-    if error is not None:
-        _report(error, final_exit)
-    elif final_exit is not None and final_exit.code not in (None, 0):
-        _report(final_exit, final_exit)
+    try:
+        error = _uncaught_exception()
+        if error is not None:
+            _report(error, final_exit)
+        elif final_exit is not None and not _means_success(final_exit.code):
+            _report(final_exit, final_exit)
+    except (ImportError, OSError):
+        pass  # it has used up its files, or emptied its path; its status will still tell
 
 
 def watch() -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import builtins
 import opcode
 import os
 import re
 import sys
 import traceback
 from types import TracebackType
+from typing import Any
 
 _SIGINT_STATUS = 130
 _MAX_FRAMES = 3
@@ -43,6 +45,21 @@ def _text(value: object) -> str:
         return str(value)
     except Exception:
         return "<unprintable>"
+
+
+def _first_in_group(error: BaseException) -> BaseException:
+    """An ExceptionGroup, as asyncio.TaskGroup raises, says only how many errors it holds."""
+    group: Any = getattr(builtins, "ExceptionGroup", ())
+    while isinstance(error, group):
+        error = error.exceptions[0]
+    return error
+
+
+def _traceback(error: BaseException) -> str:
+    try:
+        return "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    except Exception:  # it imports modules, and calls the error's own methods
+        return ""
 
 
 def _is_communication_error(error: BaseException | None) -> bool:
@@ -107,13 +124,14 @@ def describe(error: BaseException, final_exit: SystemExit | None) -> dict[str, o
         status = _SIGINT_STATUS if isinstance(error, KeyboardInterrupt) else 1
     if status == 0:
         return None
-    is_communication = _is_communication_error(error)
+    cause = _first_in_group(error)
+    is_communication = _is_communication_error(cause)
     return {
         "kind": "exit" if isinstance(error, SystemExit) else "exception",
         "status": status,
         "communication": int(is_communication),
-        "detail": _detail(error, status),
-        "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
-        "frames": _innermost_frames(error),
-        "hint": _hint(error, is_communication),
+        "detail": _detail(cause, status),
+        "traceback": _traceback(error),
+        "frames": _innermost_frames(cause),
+        "hint": _hint(cause, is_communication),
     }

@@ -12,6 +12,10 @@ from typing import Any
 
 import _jaxrun_agent as agent
 import _jaxrun_exit
+
+# Imported now, as a program that fails for want of open files can import nothing then, and a rank
+# whose failure went unreported would wait for the others as if it had finished.
+import _jaxrun_failure
 import jax
 import numpy as np
 
@@ -33,8 +37,6 @@ def _failure_in_flight() -> dict[str, object] | None:
     error = sys.exc_info()[1]
     if error is None:
         return None
-    import _jaxrun_failure
-
     return _jaxrun_failure.describe(error, error if isinstance(error, SystemExit) else None)
 
 
