@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,13 +20,21 @@
 #define SETUP_MARK "JAXRUN_PATH_BEFORE_SETUP"
 #define WATCHDOG_FD 8
 #define BRIEFING_FD 9
+/* For a filter that the set-up put on the task's output, such as tee, to pass on the last of it. */
+#define LEFTOVER_MS 100
 
-/* $1 is the set-up, and the rest the task. The numbers are the two descriptors above. */
+/* $1 is the set-up, and the rest the task. The numbers are the two descriptors above. A signal
+ * runs the trap too. The set-up stands alone on its line, as `set -e` does nothing before a ||. */
 static const char setup_script[] =
     "jaxrun_setup() { eval \"$jaxrun_command\"; }; jaxrun_command=$1; shift\n"
-    "trap 'echo \"jaxrun: --setup ended with status $? on $(uname -n)\" >&2; exit 125' EXIT\n"
-    "jaxrun_setup </dev/null 8>&- 9<&- || exit\n"
-    "export " SETUP_MARK "; exec \"$@\" 8>&-";
+    "jaxrun_fail() { kill $(jobs -p) 2>/dev/null || :\n"
+    "  [ $1 = 0 ] && set -- early || set -- \"with status $1\"\n"
+    "  echo \"jaxrun: --setup ended $1 on $(uname -n)\" >&2; exit 125; }\n"
+    "trap 'jaxrun_fail $?' EXIT\n"
+    "jaxrun_setup </dev/null 8>&- 9<&-\n"
+    "case $? in 0) ;; *) exit ;; esac\n"
+    "export " SETUP_MARK "\n"
+    "[ \"${2-}\" != " JR_BRIEFING_OPTION " ] || echo >&8; exec \"$@\" 8>&-";
 
 static bool path_changed;
 
@@ -69,15 +79,43 @@ int jr_script_in_working_dir(const struct jr_options *options, char **script, st
     return jr_error_hint(err, "give its path within that folder");
 }
 
-/* While the set-up runs, no one reads the launcher's notices. Any of them, or their end, means that
- * the job is over. */
-_Noreturn static void watch_setup(int done)
+/* Until the set-up is done, no one else reads the launcher's notices. */
+static bool notice_ends_the_job(void)
 {
-    struct pollfd watched[] = {{done, POLLIN}, {STDIN_FILENO, POLLIN}};
-    while (poll(watched, JR_COUNT(watched), -1) < 0 && errno == EINTR)
-        continue;
-    if (watched[0].revents == 0)
-        kill(0, SIGKILL);
+    struct jr_notice notice = jr_notice_read(STDIN_FILENO);
+    return notice.kind != JR_NOTICE_SIGNAL || (notice.value != SIGUSR1 && notice.value != SIGUSR2);
+}
+
+/* False if the job ended first. What the set-up forks may hold `done` open, so a byte tells. */
+static bool await_setup(int done, int task_ended, bool has_notices)
+{
+    struct pollfd watched[] = {
+        {done, POLLIN}, {task_ended, POLLIN}, {has_notices ? STDIN_FILENO : -1, POLLIN}};
+    while (poll(watched, JR_COUNT(watched), -1) > 0) {
+        if (watched[0].revents != 0)
+            return true;
+        if (watched[1].revents != 0 || notice_ends_the_job())
+            return false;
+    }
+    return true;
+}
+
+/* Ends the set-up with the job, and what it left in the background with the task. Those processes
+ * hold the task's output open, and so would keep ssh waiting. */
+_Noreturn static void watch_setup(pid_t task, int done, bool has_notices)
+{
+    sigset_t all, orphaned;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    sigemptyset(&orphaned);
+    sigaddset(&orphaned, SIGRTMIN);
+    prctl(PR_SET_PDEATHSIG, SIGRTMIN);
+    if (getppid() == task && await_setup(done, signalfd(-1, &orphaned, SFD_CLOEXEC), has_notices)) {
+        while (getppid() == task)
+            sigwaitinfo(&orphaned, NULL);
+        poll(NULL, 0, LEFTOVER_MS);
+    }
+    kill(0, SIGKILL);
     _exit(0);
 }
 
@@ -91,16 +129,17 @@ static int move_to(int fd, int number)
     return result;
 }
 
-static int start_watchdog(void)
+static int start_watchdog(bool has_notices)
 {
     int ends[2];
+    pid_t task = getpid();
     setpgid(0, 0); /* fails only in a session's leader, which has its own group already */
-    if (getpgrp() != getpid() || pipe2(ends, O_CLOEXEC) < 0)
+    if (getpgrp() != task || pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     pid_t pid = fork();
     if (pid == 0) {
         close(ends[1]);
-        watch_setup(ends[0]);
+        watch_setup(task, ends[0], has_notices);
     }
     close(ends[0]);
     return pid < 0 ? -1 : move_to(ends[1], WATCHDOG_FD);
@@ -131,7 +170,7 @@ static int run_setup(const struct jr_options *options, struct jr_error *err)
                                                : options->args);
     setenv(SETUP_MARK, path != NULL ? path : "", 1);
     if (briefing == NULL ||
-        ((!briefing->has_notices || start_watchdog() >= 0) && pass_briefing_on(briefing) >= 0))
+        (start_watchdog(briefing->has_notices) >= 0 && pass_briefing_on(briefing) >= 0))
         execv(argv.items[0], argv.items);
     return jr_error_sys(err, JR_EXIT_LOST, errno, "cannot run --setup");
 }

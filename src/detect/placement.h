@@ -9,6 +9,9 @@
 
 /* How many ports the lead tries, from `coordinator_port` on, when the port was derived. */
 #define JR_DERIVED_PORT_TRIES 8
+/* When a job that is still forming says what it waits for. */
+#define JR_FIRST_REMINDER_MS 10000
+#define JR_REMINDER_MS 30000
 
 /* What the command line said. Strings are borrowed, and NULL when not given; numbers are -1. */
 struct jr_placement_options {

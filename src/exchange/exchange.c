@@ -12,6 +12,8 @@ struct jr_exchange_session {
     void *state;
     struct jr_wire wire;
     int64_t timeout_ms;
+    char *awaited;
+    int task;
     bool lead;
 };
 
@@ -65,10 +67,12 @@ struct jr_exchange_session *jr_exchange_open(const struct jr_strings *env,
     };
     const char *name = session->channel->name;
     struct jr_channel_facts facts = {-1, -1, -1, -1};
-    jr_wire_set_timeout(&session->wire, timeout_ms);
+    jr_wire_set_timeout(&session->wire, timeout_ms, "the launcher's channel has not answered");
     session->state = session->channel->open(env, &session->wire, &facts, err);
-    if (session->state != NULL && complete(placement, &facts, name, err) == 0)
+    if (session->state != NULL && complete(placement, &facts, name, err) == 0) {
+        session->task = placement->task;
         return session;
+    }
 
     jr_error_prefix(err, name);
     if (err->hint[0] == '\0')
@@ -83,7 +87,11 @@ int jr_exchange_share(struct jr_exchange_session *session, char **text, struct j
     if (session->lead && strlen(*text) > JR_EXCHANGE_MAX_TEXT)
         return jr_error_set(err, JR_EXIT_LOST, "the lead's address is longer than %d bytes",
                             JR_EXCHANGE_MAX_TEXT);
-    jr_wire_set_timeout(&session->wire, session->timeout_ms);
+    session->awaited =
+        jr_format("task %d still waits at the launcher's %s barrier: some task has not started "
+                  "jaxrun",
+                  session->task, session->channel->name);
+    jr_wire_set_timeout(&session->wire, session->timeout_ms, session->awaited);
     if (session->lead ? session->channel->publish(session->state, *text, err) == 0
                       : session->channel->receive(session->state, text, err) == 0)
         return 0;
@@ -98,10 +106,11 @@ void jr_exchange_close(struct jr_exchange_session *session)
 {
     if (session == NULL)
         return;
-    jr_wire_set_timeout(&session->wire, LEAVE_TIMEOUT_MS);
+    jr_wire_set_timeout(&session->wire, LEAVE_TIMEOUT_MS, NULL);
     if (session->state != NULL)
         session->channel->close(session->state);
     jr_wire_close(&session->wire);
+    free(session->awaited);
     free(session);
 }
 

@@ -8,8 +8,10 @@
 #include <sys/socket.h>
 #include <time.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "detect/address.h"
+#include "detect/placement.h"
 
 #define MAX_MESSAGE (16 * JR_KIB)
 
@@ -20,18 +22,35 @@ static int64_t now_ms(void)
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-void jr_wire_set_timeout(struct jr_wire *wire, int64_t timeout_ms)
+void jr_wire_set_timeout(struct jr_wire *wire, int64_t timeout_ms, const char *awaited)
 {
     wire->timeout_ms = timeout_ms;
-    wire->deadline = jr_after(now_ms(), timeout_ms);
+    wire->awaited = awaited;
+    wire->began = now_ms();
+    wire->deadline = jr_after(wire->began, timeout_ms);
+    wire->remind_at = wire->began + JR_FIRST_REMINDER_MS;
+}
+
+/* Returns the time until the next reminder. */
+static int64_t remind(struct jr_wire *wire)
+{
+    int64_t now = now_ms();
+    if (wire->awaited == NULL)
+        return JR_NEVER;
+    if (now >= wire->remind_at && now < wire->deadline) {
+        jr_log(JR_LOG_WARN, "after %s, %s", jr_duration_text(now - wire->began).text,
+               wire->awaited);
+        wire->remind_at = now + JR_REMINDER_MS;
+    }
+    return JR_MAX(wire->remind_at - now, 0);
 }
 
 static int wait_for(struct jr_wire *wire, short events, struct jr_error *err)
 {
     for (;;) {
         struct pollfd watched = {wire->fd, events};
-        int64_t left = JR_MAX(wire->deadline - now_ms(), 0);
-        if (poll(&watched, 1, (int)JR_MIN(left, INT32_MAX)) < 0 && errno != EINTR)
+        int64_t quiet = remind(wire), left = JR_MAX(wire->deadline - now_ms(), 0);
+        if (poll(&watched, 1, (int)JR_MIN(JR_MIN(left, quiet), INT32_MAX)) < 0 && errno != EINTR)
             return jr_error_sys(err, JR_EXIT_LOST, errno, "cannot wait");
         if (watched.revents != 0)
             return 0;

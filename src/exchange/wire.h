@@ -7,12 +7,14 @@
 struct jr_wire {
     int fd; /* -1 for none */
     int64_t timeout_ms, deadline;
+    const char *awaited; /* if not NULL, what a long wait says that it is for */
+    int64_t began, remind_at;
     bool failed; /* a call failed, so requests and replies may be out of step */
     struct jr_buf received;
 };
 
-/* All calls from now on share this much time. */
-void jr_wire_set_timeout(struct jr_wire *wire, int64_t timeout_ms);
+/* All calls from now on share this much time. `awaited` is borrowed, and may be NULL. */
+void jr_wire_set_timeout(struct jr_wire *wire, int64_t timeout_ms, const char *awaited);
 
 /* `address` is HOST:PORT. */
 JR_CHECKED int jr_wire_connect(struct jr_wire *wire, const char *address, struct jr_error *err);

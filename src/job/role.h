@@ -2,14 +2,12 @@
  * what the task and its role ask of each other. */
 #pragma once
 
+#include "detect/placement.h"
 #include "job/agent.h"
 #include "link/message.h"
 
 /* How long a task that cannot start tries to tell the others. */
 #define JR_FAULT_PATIENCE_MS 3000
-/* When a job that is still forming says what it waits for. */
-#define JR_FIRST_REMINDER_MS 10000
-#define JR_REMINDER_MS 30000
 
 #define JR_LOST_TASK_HINT                                                                          \
     "check that host and its network, and whether the scheduler or the kernel killed the task"

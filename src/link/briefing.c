@@ -116,6 +116,18 @@ void jr_notice_encode(struct jr_notice notice, struct jr_buf *out)
     jr_buf_add(out, bytes, sizeof bytes);
 }
 
+static struct jr_notice decode_notice(const unsigned char *bytes)
+{
+    return (struct jr_notice){(enum jr_notice_kind)bytes[0], bytes[1], bytes[2] << 8 | bytes[3]};
+}
+
+struct jr_notice jr_notice_read(int fd)
+{
+    JR_AUTO_BUF struct jr_buf bytes = {0};
+    return read_up_to(fd, &bytes, NOTICE_BYTES) ? decode_notice((const unsigned char *)bytes.data)
+                                                : (struct jr_notice){JR_NOTICE_HANG_UP};
+}
+
 static void on_readable(void *ctx, int events)
 {
     struct jr_notice_reader *reader = ctx;
@@ -130,7 +142,7 @@ static void on_readable(void *ctx, int events)
     if (reader->len < NOTICE_BYTES)
         return;
     reader->len = 0;
-    struct jr_notice notice = {(enum jr_notice_kind)bytes[0], bytes[1], bytes[2] << 8 | bytes[3]};
+    struct jr_notice notice = decode_notice(bytes);
     if ((notice.kind == JR_NOTICE_SIGNAL && jr_signal_is_passed_on(notice.value)) ||
         (notice.kind == JR_NOTICE_TASK_ENDED && notice.value != 0))
         reader->received(reader->ctx, notice);

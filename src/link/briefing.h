@@ -44,6 +44,8 @@ struct jr_notice {
 
 /* Appends it. */
 void jr_notice_encode(struct jr_notice notice, struct jr_buf *out);
+/* Waits for one, where there is no loop. */
+struct jr_notice jr_notice_read(int fd);
 
 struct jr_notice_reader;
 

@@ -1,5 +1,6 @@
 """Real MPI launchers. mpirun runs on the login host, which has no task."""
 
+import os
 import sys
 
 import pytest
@@ -23,6 +24,16 @@ def test_a_psum_with_a_fresh_token(jaxrun, launcher):
     job = jaxrun.spawn(*LAUNCHERS[launcher], *JAXRUN, PSUM).wait()
     assert job.status == 0 and job.said == [], job
     assert psum_hosts(job.out, 4) == ["node1", "node1", "node2", "node3"]
+
+
+@pytest.mark.parametrize("launcher", ["openmpi4", "mpich"])
+def test_tasks_say_that_they_wait_for_a_late_one(jaxrun, launcher):
+    os.mkfifo(jaxrun.folder / "go")
+    node3_is_late = ("sh", "-c", '[ "$(hostname)" != node3 ] || cat go; exec "$@"', "sh")
+    job = jaxrun.spawn(*LAUNCHERS[launcher], *node3_is_late, PROGRAM, "--", "true")
+    assert sorted(job.expect(r"warning: after .*, task (\d) still waits", 3)) == ["0", "1", "2"]
+    (jaxrun.folder / "go").write_text("")
+    assert job.wait().status == 0, job
 
 
 @pytest.mark.parametrize("launcher", ["openmpi4", "openmpi5", "mpich"])

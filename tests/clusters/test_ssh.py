@@ -147,6 +147,47 @@ def test_stopping_jaxrun_ends_a_setup(jaxrun, number):
     sleepers.assert_all_end()
 
 
+@pytest.mark.parametrize("background", ["sleep infinity", "(sleep infinity; true) >&- 2>&-"])
+@pytest.mark.parametrize(("ending", "status"), [("true", 0), ("false", 125)])
+def test_what_a_setup_leaves_running_ends_with_the_job(jaxrun, background, ending, status):
+    os.mkfifo(jaxrun.folder / "go")
+    setup = f"{background} & exec 7<>go; echo pid $!; read -r <&7; {ending}"
+    job = jaxrun.start("--hosts", "node1", "--setup", setup, "--", "true")
+    leftovers = Processes(job.expect(r"pid (\d+)\n"))
+    (jaxrun.folder / "go").write_text("\n")
+    assert job.wait().status == status, job
+    leftovers.assert_all_end()
+
+
+def test_a_setups_background_job_does_not_cut_the_grace_short(jaxrun):
+    script = jaxrun.script("""
+        import signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        print("ready")
+        signal.sigwait({signal.SIGTERM})
+        print("saved")
+    """)
+    job = jaxrun.start(*HOSTS, "--setup", "(sleep infinity; true) &", script)
+    job.expect("ready", 3)
+    job.signal(signal.SIGTERM)
+    assert job.wait().status == 143 and job.out.count("saved") == 3, job
+
+
+def test_sigusr1_leaves_a_setup_running(jaxrun):
+    """The first host's task is past its set-up, and logs the signal once all have been sent it."""
+    os.mkfifo(jaxrun.folder / "go")
+    setup = '[ "$(hostname)" = node1 ] || { exec 7<>go; echo setting up; read -r <&7; }'
+    job = jaxrun.start(
+        "--hosts", "node1,node2", "--log-level", "debug", "--setup", setup, "--", "true"
+    )
+    job.expect("setting up|listening", 2)
+    job.signal(signal.SIGUSR1)
+    job.expect("SIGUSR1")
+    with open(jaxrun.folder / "go", "r+b", buffering=0) as go:
+        go.write(b"\n")
+        assert job.wait().status == 0, job
+
+
 @pytest.mark.parametrize("victim", [0, 2])
 def test_a_killed_task(jaxrun, victim):
     job = jaxrun.start(*HOSTS, jaxrun.script(WAITER))

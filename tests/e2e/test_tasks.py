@@ -279,9 +279,12 @@ def pass_bytes_between(near, far):
         seen += data
 
 
-def test_the_token_comes_from_a_file_as_people_save_it(jaxrun):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_the_token_comes_from_a_file_as_people_save_it(jaxrun, encoding):
     jaxrun.script(TOKEN, ".config/jaxrun/token")
-    (jaxrun.folder / "token").write_bytes(f"\ufeff# the job's\r\n\r\n  {TOKEN} \r\n".encode())
+    (jaxrun.folder / "token").write_bytes(
+        f"\ufeff# the job's\r\n\r\n  {TOKEN} \r\n".encode(encoding)
+    )
     tasks, show = Tasks(jaxrun, 3), ("--log-dir", "logs", "--log-level", "debug", "--", "env")
     jobs = [
         tasks.start(0, *show),
@@ -323,5 +326,25 @@ def test_setup_and_working_dir_hold_without_remote_hosts_too(jaxrun):
     )
     job = jaxrun.ok("--working-dir", "app", "--setup", "export MADE=$(ls)", script)
     assert job.out == "app main.py\n"
-    job = jaxrun.run("--setup", "exit 3", "--", "true")
-    assert job.status == 125 and "--setup ended with status 3" in job.said[0]
+
+
+@pytest.mark.parametrize(
+    ("setup", "words"),
+    [
+        ("exit 3", "with status 3"),
+        ("(exit 3)", "with status 3"),
+        ("set -eu; (exit 3); true", "with status 3"),
+        ("exit", "early"),
+    ],
+)
+def test_a_setup_that_fails_starts_nothing(jaxrun, setup, words):
+    job = jaxrun.run("--setup", setup, "--", "echo", "started")
+    assert (job.status, job.out, job.said) == (125, "", [f"--setup ended {words} on {HOST}"])
+
+
+def test_sigterm_reaches_a_setups_command(jaxrun):
+    job = jaxrun.start("--setup", "sh -c 'echo pid $$; exec sleep infinity'; true", "--", "true")
+    command = Processes(job.expect(r"pid (\d+)\n"))
+    job.signal(signal.SIGTERM)
+    command.assert_all_end()
+    assert job.wait().status == -signal.SIGTERM
