@@ -1,10 +1,17 @@
 import shutil
+import signal
 import socket
 import tempfile
 from pathlib import Path
 
 import pytest
 from support import jobs
+
+
+def pytest_configure(config):
+    # Under nohup, every job would inherit the ignored signal. A handler is not inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_addoption(parser):

@@ -38,7 +38,7 @@ def test_the_real_client_in_two_rounds(jaxrun, python):
         jax.distributed.initialize()
         jax.distributed.shutdown()
         jax.distributed.initialize()
-        big = bytes(range(256)) * 12000
+        big = bytes(range(256)) * 6000  # as text too, below the 4 MiB that old clients take
         client().key_value_set_bytes(f"dir/{RANK}", big)
         client().key_value_set(f"text/{RANK}", big.hex())
         assert client().blocking_key_value_get(f"text/{1 - RANK}", 60000) == big.hex()
