@@ -41,7 +41,8 @@ test-versions: all
 
 # Needs root. CLUSTERS picks among the files in tests/clusters, such as "ssh slurm".
 test-clusters: all
-	@scripts/need-venv requirements/test.txt
+	@scripts/need-packages test
+	@scripts/need-venv requirements/clusters.txt
 	tests/clusters/run $(CLUSTERS)
 
 bench: all venv

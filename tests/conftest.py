@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from support import jobs
 
+pytest.register_assert_rewrite("support.submitting")
+
 
 def pytest_configure(config):
     # Under nohup, every job would inherit the ignored signal. A handler is not inherited.

@@ -1,5 +1,6 @@
 #include "base/files.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -7,6 +8,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -109,4 +111,33 @@ char *jr_own_folder(void)
     JR_AUTO_FREE char *path = jr_own_path();
     const char *slash = strrchr(path, '/');
     return slash != NULL ? jr_strndup(path, (size_t)(slash - path)) : jr_strdup(".");
+}
+
+int jr_memory_file(struct jr_span content)
+{
+    JR_AUTO_CLOSE int fd = memfd_create("jaxrun", MFD_CLOEXEC);
+    if (fd < 0 || jr_write_all(fd, content.data, content.len) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+        return -1;
+    return jr_take_fd(&fd);
+}
+
+char *jr_path_of_descriptor(int fd)
+{
+    return jr_format("/proc/%d/fd/%d", (int)getpid(), fd);
+}
+
+/* A conda environment keeps its libraries beside its programs, off the loader's path. */
+bool jr_load_library(const char *const *names, bool (*load)(void *library))
+{
+    JR_AUTO_FREE char *folder = jr_own_folder();
+    for (; *names != NULL; names++) {
+        JR_AUTO_FREE char *beside = jr_format("%s/../lib/%s", folder, *names);
+        const char *paths[] = {*names, beside};
+        for (size_t i = 0; i < JR_COUNT(paths); i++) {
+            void *library = dlopen(paths[i], RTLD_LAZY);
+            if (library != NULL && load(library))
+                return true;
+        }
+    }
+    return false;
 }

@@ -25,3 +25,11 @@ int jr_remove_tree(const char *path);
 /* The running program's path and its folder, or "" and "." without /proc. The caller frees them. */
 char *jr_own_path(void);
 char *jr_own_folder(void);
+
+/* A file in memory that holds `content`, open at its start. Returns its descriptor, or -1. */
+int jr_memory_file(struct jr_span content);
+/* A path by which our children can open the same file anew. The caller frees it. */
+char *jr_path_of_descriptor(int fd);
+
+/* Tries each of `names`, which ends in NULL, until `load` finds all that it needs in one. */
+bool jr_load_library(const char *const *names, bool (*load)(void *library));

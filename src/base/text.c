@@ -173,3 +173,35 @@ char *jr_host_and_port(const char *host, int port)
     return strchr(host, ':') != NULL ? jr_format("[%s]:%d", host, port)
                                      : jr_format("%s:%d", host, port);
 }
+
+static void add_utf8(struct jr_buf *out, unsigned code)
+{
+    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    unsigned first = more > 0 ? (0xFF80U >> more & 0xFF) | code >> (6 * more) : code;
+    if (code != 0)
+        jr_buf_add(out, &(unsigned char){(unsigned char)first}, 1);
+    while (more-- > 0)
+        jr_buf_add(out, &(unsigned char){(unsigned char)(0x80 | (code >> (6 * more) & 0x3F))}, 1);
+}
+
+char *jr_text_of_file(struct jr_span bytes)
+{
+    const unsigned char *at = (const unsigned char *)bytes.data;
+    struct jr_buf text = {0};
+    bool is_big_endian = jr_span_starts_with(bytes, jr_span_of("\xFE\xFF"));
+    if (is_big_endian || jr_span_starts_with(bytes, jr_span_of("\xFF\xFE"))) {
+        for (size_t i = 2, high = 0; i + 1 < bytes.len; i += 2) {
+            unsigned unit = (unsigned)at[i + !is_big_endian] << 8 | at[i + is_big_endian];
+            if (unit >> 10 == 0xD800 >> 10)
+                high = 0x10000 + ((unit & 0x3FF) << 10);
+            else
+                add_utf8(&text,
+                         unit >> 10 == 0xDC00 >> 10 ? (unsigned)high | (unit & 0x3FF) : unit);
+        }
+        return jr_buf_take(&text);
+    }
+    size_t start = jr_span_starts_with(bytes, jr_span_of("\xEF\xBB\xBF")) ? 3 : 0;
+    for (size_t i = start; i < bytes.len; i++)
+        jr_buf_add(&text, at + i, at[i] != '\0');
+    return jr_buf_take(&text);
+}

@@ -21,6 +21,9 @@ struct jr_short_text jr_duration_text(int64_t ms);
 /* "SIGSEGV", or "signal 40" */
 struct jr_short_text jr_signal_name(int signo);
 
+/* A file's bytes as text: without a byte order mark, and from UTF-16 if one says so. NULs are
+ * dropped. The caller frees it. */
+char *jr_text_of_file(struct jr_span bytes);
 /* Valid UTF-8 without NULs, as JSON needs: other bytes become \xNN. The caller frees it. */
 char *jr_text_utf8(const char *text);
 /* Appends one printable line: as above, and control characters are escaped too. */

@@ -49,6 +49,9 @@ static inline int jr_take_fd(int *fd)
     return taken;
 }
 
+/* For code that runs outside the event loop. */
+int64_t jr_now_ms(void);
+
 /* `now + delay`, or JR_NEVER where that overflows. A negative delay counts as none. */
 int64_t jr_after(int64_t now, int64_t delay);
 

@@ -7,6 +7,8 @@ int jr_command_run(const struct jr_options *options);
 int jr_command_env(const struct jr_options *options);
 int jr_command_check(const struct jr_options *options);
 int jr_command_serve(const struct jr_options *options);
+int jr_command_submit(const struct jr_options *options);
+int jr_command_submit_without_engine(const struct jr_options *options);
 
 /* Fills the config's `command`, on the host that will run it. */
 typedef int jr_choose_fn(struct jr_situation *situation, struct jr_error *err);

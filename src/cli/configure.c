@@ -7,8 +7,6 @@
 #include "cli/situation.h"
 #include "coord/service.h"
 
-#define DEFAULT_GRACE_MS 30000
-
 /* A host list's slots. Both are 0 if it has none, or an option overrides them. */
 struct slots {
     int own, total;
@@ -116,7 +114,7 @@ int jr_configure_job(struct jr_situation *situation, struct jr_error *err)
     config->service = (enum jr_service_choice)options->service;
     config->init = (enum jr_init_mode)options->init;
     config->independent = jr_ranks_are_independent(&situation->device_options);
-    config->grace_ms = jr_or_default(options->grace_ms, DEFAULT_GRACE_MS);
+    config->grace_ms = jr_or_default(options->grace_ms, JR_DEFAULT_GRACE_MS);
     config->failure_grace_ms = jr_or_default(options->failure_grace_ms, 0);
     config->log_dir = options->log_dir;
     config->tag = (enum jr_tag_mode)options->tag;

@@ -1,9 +1,6 @@
 #include "cli/fan_out.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "cli/joining.h"
@@ -12,17 +9,6 @@
 #include "job/overseer.h"
 #include "link/token.h"
 #include "submit/starter.h"
-
-/* As the shell spells it: the real path may go through a mount that only this host has. */
-static char *current_folder(struct jr_error *err)
-{
-    char *folder = get_current_dir_name();
-    if (folder == NULL) {
-        jr_error_sys(err, JR_EXIT_USAGE, errno, "cannot tell the current folder");
-        jr_error_hint(err, "change to one that exists");
-    }
-    return folder;
-}
 
 static int add_arguments(const struct jr_options *options, struct jr_briefing *briefing,
                          struct jr_error *err)
@@ -33,16 +19,6 @@ static int add_arguments(const struct jr_options *options, struct jr_briefing *b
     for (char **arg = options->args; *arg != NULL; arg++)
         jr_strings_add(&briefing->args, arg == options->operands && script != NULL ? script : *arg);
     return 0;
-}
-
-static void add_passed_variables(const struct jr_options *options, struct jr_strings *env)
-{
-    for (size_t i = 0; i < options->env.count; i++) {
-        const char *name = options->env.items[i];
-        const char *value = strchr(name, '=') == NULL ? getenv(name) : NULL;
-        if (value != NULL)
-            jr_env_set(env, name, "%s", value);
-    }
 }
 
 /* With a derived port, each task finds it from the job id. */
@@ -77,7 +53,7 @@ static int oversee(struct jr_situation *situation, const struct jr_starter *star
     const struct jr_options *options = situation->options;
     if (add_arguments(options, briefing, err) < 0)
         return -1;
-    add_passed_variables(options, &briefing->env);
+    jr_add_passed_variables(options, &briefing->env);
     return jr_oversee(
         &(struct jr_overseer_config){.placement = &situation->placement,
                                      .starter = starter,
@@ -103,10 +79,10 @@ int jr_fan_out(struct jr_situation *situation, struct jr_error *err)
     const struct jr_starter *starter = jr_starter_for(situation->placement.fan_out, err);
     if (starter == NULL)
         return -1;
-    JR_AUTO_FREE char *here = current_folder(err);
+    JR_AUTO_FREE char *here = jr_current_folder(err);
     if (here == NULL)
         return -1;
-    JR_AUTO_FREE char *copy = jr_format(JR_COPIES_FOLDER "/%016" PRIx64, jr_random());
+    JR_AUTO_FREE char *copy = jr_copy_folder_make();
     JR_AUTO_FREE char *token = jr_token_make();
     JR_AUTO_FREE char *python = jr_python_here(options, here);
     JR_AUTO_FREE char *coordinator = coordinator_for_tasks(situation, starter);

@@ -13,6 +13,7 @@ static const char run_usage[] =
     "  jaxrun [options] -- COMMAND [args]\n"
     "  jaxrun env [--json|--shell] [options]   what would run here, and why\n"
     "  jaxrun check [options]                  is this cluster ready for a JAX job?\n"
+    "  jaxrun submit slurm|k8s|ray|tpu ...     start it on a cluster, and follow it\n"
     "  jaxrun serve --listen HOST:PORT -n N    the coordination service alone\n";
 
 static const char env_usage[] =
@@ -44,6 +45,25 @@ static const char serve_usage[] =
     "Usage:\n"
     "  jaxrun serve --listen HOST:PORT -n N [options]\n";
 
+static const char submit_usage[] =
+    "Starts a job on a cluster, shows its output, and returns its status. Ctrl-C cancels it.\n"
+    "\n"
+    "Usage:\n"
+    "  jaxrun submit slurm -N 4 --gpus-per-node 8 --time 4h [options] SCRIPT.py [args]\n"
+    "  jaxrun submit k8s -N 4 --image IMAGE [options] SCRIPT.py [args]\n"
+    "  jaxrun submit ray -N 4 --working-dir . [options] SCRIPT.py [args]\n"
+    "  jaxrun submit tpu --tpu NAME --working-dir . [options] SCRIPT.py [args]\n"
+    "\n"
+    "-m MODULE and -- COMMAND work too. jaxrun submit ENGINE --help lists an engine's options.\n";
+
+const char *jr_command_words(enum jr_command command)
+{
+    static const char *const by_bit[] = {"",           "serve",        "env",
+                                         "check",      "submit slurm", "submit k8s",
+                                         "submit ray", "submit tpu",   "submit"};
+    return by_bit[ffs((int)command) - 1];
+}
+
 static void print_option(const struct jr_option *option)
 {
     JR_AUTO_BUF struct jr_buf form = {0};
@@ -64,8 +84,11 @@ void jr_print_help(enum jr_command command)
     fputs(command == JR_COMMAND_RUN     ? run_usage
           : command == JR_COMMAND_ENV   ? env_usage
           : command == JR_COMMAND_CHECK ? check_usage
-                                        : serve_usage,
+          : command == JR_COMMAND_SERVE ? serve_usage
+                                        : submit_usage,
           stdout);
+    if (command == JR_COMMAND_SUBMIT)
+        return;
     const char *group = "";
     for (size_t i = 0; i < jr_option_count; i++) {
         const struct jr_option *option = &jr_option_table[i];

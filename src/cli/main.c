@@ -11,18 +11,29 @@
 /* What Kubernetes shows in a pod's status as the reason for its end. */
 #define TERMINATION_LOG "/dev/termination-log"
 
-struct subcommand {
-    const char *word;
+/* The first whose words match is taken. */
+static const struct subcommand {
     enum jr_command command;
     int (*run)(const struct jr_options *options);
+} subcommands[] = {
+    {JR_COMMAND_ENV, jr_command_env},     {JR_COMMAND_CHECK, jr_command_check},
+    {JR_COMMAND_SERVE, jr_command_serve}, {JR_COMMAND_SLURM, jr_command_submit},
+    {JR_COMMAND_K8S, jr_command_submit},  {JR_COMMAND_RAY, jr_command_submit},
+    {JR_COMMAND_TPU, jr_command_submit},  {JR_COMMAND_SUBMIT, jr_command_submit_without_engine},
+    {JR_COMMAND_RUN, jr_command_run},
 };
 
-static const struct subcommand subcommands[] = {
-    {"env", JR_COMMAND_ENV, jr_command_env},
-    {"check", JR_COMMAND_CHECK, jr_command_check},
-    {"serve", JR_COMMAND_SERVE, jr_command_serve},
-    {NULL, JR_COMMAND_RUN, jr_command_run},
-};
+/* What follows these words in `args`, or NULL if it does not begin with them. */
+static char **after_words(char **args, const char *words)
+{
+    for (; *words != '\0'; args++) {
+        struct jr_span word = {words, strcspn(words, " ")};
+        if (*args == NULL || !jr_span_equal(word, jr_span_of(*args)))
+            return NULL;
+        words += word.len + (words[word.len] == ' ');
+    }
+    return args;
+}
 
 /* If one were closed, the next pipe or socket would take its number and get the ranks' output. */
 static void open_standard_streams(void)
@@ -36,13 +47,14 @@ static void open_standard_streams(void)
 static int dispatch(char **args, const struct jr_briefing *briefing)
 {
     const struct subcommand *chosen = subcommands;
-    while (chosen->word != NULL && (*args == NULL || strcmp(*args, chosen->word) != 0))
+    char **rest;
+    while ((rest = after_words(args, jr_command_words(chosen->command))) == NULL)
         chosen++;
 
     struct jr_options options;
     struct jr_error err;
     int status = 0;
-    if (jr_options_parse(chosen->command, args + (chosen->word != NULL), &options, &err) < 0) {
+    if (jr_options_parse(chosen->command, rest, &options, &err) < 0) {
         status = jr_error_print(&err);
     } else if (options.help) {
         jr_print_help(chosen->command);

@@ -6,8 +6,10 @@
 #include "job/config.h"
 
 /* `env` explains any command line that would run. */
-#define RUN (JR_COMMAND_RUN | JR_COMMAND_ENV)
-#define JOB (RUN | JR_COMMAND_CHECK)
+#define RUN_HERE (JR_COMMAND_RUN | JR_COMMAND_ENV)
+#define JOB_HERE (RUN_HERE | JR_COMMAND_CHECK)
+#define RUN (RUN_HERE | JR_ENGINES)
+#define JOB (JOB_HERE | JR_ENGINES)
 #define SERVE JR_COMMAND_SERVE
 #define AS(kind, field) .type = JR_OPTION_##kind, .offset = offsetof(struct jr_options, field)
 
@@ -17,24 +19,62 @@ const struct jr_option jr_option_table[] = {
     {JR_COMMAND_ENV, "Form", 0, "shell", NULL, "one rank's device settings, for eval",
      AS(SWITCH, shell)},
 
+    {JR_ENGINES, "Submitting", 0, "name", "NAME", "for the job (made from the script's)",
+     AS(TEXT, name)},
+    {JR_ENGINES, "Submitting", 0, "dry-run", NULL, "print what would be submitted",
+     AS(SWITCH, dry_run)},
+    {JR_ENGINES, "Submitting", 0, "detach", NULL,
+     "print how to follow and stop it, and do not wait", AS(SWITCH, detach)},
+    {JR_ENGINES, "Submitting", 0, "json", NULL, "print those for programs", AS(SWITCH, json)},
+    {JR_COMMAND_SLURM | JR_COMMAND_K8S, "Submitting", 0, "gpus-per-node", "G", "GPUs for each task",
+     AS(COUNT, gpus_per_node), 0, JR_MAX_RANKS_PER_TASK},
+    {JR_COMMAND_SLURM, "Submitting", 0, "partition", "NAME", "as for sbatch", AS(TEXT, partition)},
+    {JR_COMMAND_SLURM, "Submitting", 0, "account", "NAME", "as for sbatch", AS(TEXT, account)},
+    {JR_COMMAND_SLURM, "Submitting", 0, "time", "LIMIT",
+     "as for sbatch, such as 4:00:00; or such as 4h", AS(TEXT, time)},
+    {JR_COMMAND_SLURM, "Submitting", 0, "sbatch-arg", "ARG",
+     "any other option of sbatch; may be repeated", AS(WORDS, sbatch_args)},
+    {JR_COMMAND_K8S, "Submitting", 0, "image", "IMAGE", "holds jaxrun and the program",
+     AS(TEXT, image)},
+    {JR_COMMAND_K8S, "Submitting", 0, "namespace", "NAME", "for the job (kubectl's own)",
+     AS(TEXT, namespace)},
+    {JR_COMMAND_K8S, "Submitting", 0, "tpu-type", "TYPE", "of each slice on GKE, such as v5p-128",
+     AS(TEXT, tpu_type)},
+    {JR_COMMAND_K8S, "Submitting", 0, "patch", "FILE",
+     "merged into the Job, for volumes and the like", AS(TEXT, patch)},
+    {JR_COMMAND_RAY, "Submitting", 0, "address", "URL", "of Ray's dashboard (RAY_ADDRESS)",
+     AS(TEXT, address)},
+    {JR_COMMAND_RAY, "Submitting", 0, "slice", "RESOURCE",
+     "a task on each node that has it; once for each slice", AS(TEXTS, slices)},
+    {JR_COMMAND_RAY, "Submitting", 0, "pip", "REQUIREMENT",
+     "or -f URL, or FILE.txt; may be repeated", AS(WORDS, pip)},
+    {JR_COMMAND_TPU, "Submitting", 0, "tpu", "NAME",
+     "a task on each of its workers; once for each slice", AS(TEXTS, tpus)},
+    {JR_COMMAND_TPU, "Submitting", 0, "zone", "ZONE", "of the slices (gcloud's own)",
+     AS(TEXT, zone)},
+    {JR_COMMAND_TPU, "Submitting", 0, "project", "NAME", "of the slices (gcloud's own)",
+     AS(TEXT, project)},
+    {JR_COMMAND_TPU, "Submitting", 0, "gcloud-arg", "ARG",
+     "for gcloud's ssh, such as --internal-ip", AS(WORDS, gcloud_args)},
+
     {JOB, "Size", 'n', NULL, "N", "ranks in the job (one for each task)", AS(COUNT, ranks), 1,
      JR_MAX_RANKS},
     {JOB, "Size", 0, "nproc-per-node", "K|gpu|tpu", "ranks for each task, or one for each device",
      AS(COUNT_OR_WORD, ranks_per_task), 1, JR_MAX_RANKS_PER_TASK},
 
-    {JOB, "Hosts", 0, "hosts", "A,B", "start one task on each, over ssh", AS(TEXT, hosts)},
-    {JOB, "Hosts", 0, "hostfile", "FILE", "the same, from a file", AS(TEXT, hostfile)},
+    {JOB_HERE, "Hosts", 0, "hosts", "A,B", "start one task on each, over ssh", AS(TEXT, hosts)},
+    {JOB_HERE, "Hosts", 0, "hostfile", "FILE", "the same, from a file", AS(TEXT, hostfile)},
     {JOB, "Hosts", 0, "working-dir", "DIR", "copy this folder there, and run in it",
      AS(TEXT, working_dir)},
     {JOB, "Hosts", 0, "setup", "CMD", "run this in each task's shell first", AS(TEXT, setup)},
     {JOB, "Hosts", 'N', "nnodes", "N", "tasks in the job (detected)", AS(COUNT, tasks), 1,
      JR_MAX_TASKS},
-    {JOB, "Hosts", 0, "node-rank", "I", "this task's index (detected)", AS(COUNT, task), 0,
+    {JOB_HERE, "Hosts", 0, "node-rank", "I", "this task's index (detected)", AS(COUNT, task), 0,
      JR_MAX_TASKS - 1},
-    {JOB, "Hosts", 0, "coordinator", "HOST[:PORT]", "where the lead is (detected)",
+    {JOB_HERE, "Hosts", 0, "coordinator", "HOST[:PORT]", "where the lead is (detected)",
      AS(TEXT, coordinator)},
     {JOB, "Hosts", 0, "job-id", "ID", "a name that all tasks share (detected)", AS(TEXT, job_id)},
-    {JOB, "Hosts", 0, "token-file", "FILE", "the job's secret (~/.config/jaxrun/token)",
+    {JOB_HERE, "Hosts", 0, "token-file", "FILE", "the job's secret (~/.config/jaxrun/token)",
      AS(TEXT, token_file)},
     {JOB, "Hosts", 0, "join-timeout", "T", "how long to wait for all tasks (15m)",
      AS(DURATION, join_timeout_ms), 1},
@@ -64,8 +104,8 @@ const struct jr_option jr_option_table[] = {
      AS(CHOICE, tpu_env)},
     {JOB, "Devices", 0, "num-slices", "S", "TPU slices in the job (detected)",
      AS(COUNT, num_slices), 1, JR_MAX_SLICES},
-    {JOB, "Devices", 0, "slice-id", "I", "this host's slice (detected)", AS(COUNT, slice_id), 0,
-     JR_MAX_SLICES - 1},
+    {JOB_HERE, "Devices", 0, "slice-id", "I", "this host's slice (detected)", AS(COUNT, slice_id),
+     0, JR_MAX_SLICES - 1},
     {JOB, "Devices", 0, "megascale-port", "P", "the port between slices (8080)",
      AS(COUNT, megascale_port), 1, UINT16_MAX},
 
@@ -102,12 +142,13 @@ const struct jr_option jr_option_table[] = {
      AS(CHOICE, tag)},
     {RUN, "Output", 0, "show-ranks", "LIST", "show only these ranks, such as 0,4-7",
      AS(TEXT, show_ranks)},
-    {RUN, "Output", 0, "interactive", "RANK", "this local rank gets the terminal, for pdb",
+    {RUN_HERE, "Output", 0, "interactive", "RANK", "this local rank gets the terminal, for pdb",
      AS(COUNT, interactive), 0, JR_MAX_RANKS_PER_TASK - 1},
     {JOB | SERVE, "Output", 0, "log-level", "error|warn|info|debug", "jaxrun's own messages (warn)",
      AS(CHOICE, log_level)},
 
-    {JOB | SERVE, "Other", 'h', "help", NULL, "show this help", AS(SWITCH, help)},
+    {JOB | SERVE | JR_COMMAND_SUBMIT, "Other", 'h', "help", NULL, "show this help",
+     AS(SWITCH, help)},
     {JOB | SERVE, "Other", 0, "version", NULL, "show the version", AS(SWITCH, version)},
 };
 

@@ -81,12 +81,43 @@ static int store(struct jr_options *options, const struct jr_option *option, str
     default:
         if (value[0] == '\0')
             return jr_error_hint(err, "give it a value: %s", option->value);
-        if (option->type == JR_OPTION_TEXTS)
+        if (option->type == JR_OPTION_TEXTS || option->type == JR_OPTION_WORDS)
             jr_strings_add(field, value);
         else
             *(const char **)field = value;
         return 0;
     }
+}
+
+static int refuse(enum jr_command command, const char *arg, struct jr_span typed,
+                  struct jr_error *err)
+{
+    jr_error_set(err, JR_EXIT_USAGE, "unknown option %.*s", (int)strcspn(arg, "="), arg);
+    if (command == JR_COMMAND_RUN)
+        return jr_error_hint(err, "see jaxrun --help; the script's own options go after it");
+    if (command == JR_COMMAND_SUBMIT)
+        return jr_error_hint(err, "the engine comes first: jaxrun submit slurm|k8s|ray|tpu");
+    if ((command & JR_ENGINES) && find(~(enum jr_command)0, typed) != NULL)
+        jr_error_set(err, JR_EXIT_USAGE, "jaxrun %s does not take %.*s", jr_command_words(command),
+                     (int)typed.len, typed.data);
+    return jr_error_hint(err, "see jaxrun %s --help", jr_command_words(command));
+}
+
+static void keep_for_tasks(struct jr_options *options, const struct jr_option *option,
+                           const char *value)
+{
+    const void *field = field_of(options, option);
+    if (!(options->command & JR_ENGINES) || !(option->commands & JR_COMMAND_RUN) ||
+        field == &options->tasks || field == &options->num_slices ||
+        field == &options->working_dir || field == &options->module)
+        return;
+    if (field == &options->env && value != NULL && !strchr(value, '=') && getenv(value) == NULL)
+        return;
+    if (option->name == NULL)
+        jr_strings_adopt(&options->for_tasks, jr_format("-%c%s", option->letter, value));
+    else
+        jr_strings_adopt(&options->for_tasks,
+                         jr_format("--%s%s%s", option->name, value ? "=" : "", value ? value : ""));
 }
 
 /* Reads the option at `*args`, and steps past it and its value. */
@@ -97,35 +128,31 @@ static int parse_one(enum jr_command command, char ***args, struct jr_options *o
     struct jr_span typed = {arg, arg[1] == '-' ? strcspn(arg, "=") : 2};
     const char *value = arg[typed.len] == '\0' ? NULL : arg + typed.len + (arg[typed.len] == '=');
     const struct jr_option *option = find(command, typed);
-    if (option == NULL) {
-        jr_error_set(err, JR_EXIT_USAGE, "unknown option %.*s", (int)strcspn(arg, "="), arg);
-        return command != JR_COMMAND_RUN
-                   ? jr_error_hint(err, "see jaxrun %s --help",
-                                   command == JR_COMMAND_SERVE ? "serve"
-                                   : command == JR_COMMAND_ENV ? "env"
-                                                               : "check")
-                   : jr_error_hint(err, "see jaxrun --help; the script's own options go after it");
-    }
+    if (option == NULL)
+        return refuse(command, arg, typed, err);
     if (option->type == JR_OPTION_SWITCH) {
         *(bool *)field_of(options, option) = true;
+        keep_for_tasks(options, option, NULL);
         return value == NULL ? 0
                              : jr_error_set(err, JR_EXIT_USAGE, "%.*s takes no value",
                                             (int)typed.len, typed.data);
     }
     /* `--log-dir --tag never` has lost a value; it does not name a folder "--tag". */
-    if (value == NULL && **args != NULL && !jr_starts_with(**args, "--"))
+    if (value == NULL && **args != NULL &&
+        (!jr_starts_with(**args, "--") || (option->type == JR_OPTION_WORDS && (**args)[2] != '\0')))
         value = *(*args)++;
     if (value == NULL) {
         jr_error_set(err, JR_EXIT_USAGE, "%s needs a value", arg);
         return jr_error_hint(err, "write it as %s %s", arg, option->value);
     }
+    keep_for_tasks(options, option, value);
     return store(options, option, typed, value, err);
 }
 
 int jr_options_parse(enum jr_command command, char **args, struct jr_options *options,
                      struct jr_error *err)
 {
-    *options = (struct jr_options){.log_level = JR_LOG_WARN};
+    *options = (struct jr_options){.command = command, .log_level = JR_LOG_WARN};
     for (size_t i = 0; i < jr_option_count; i++) {
         const struct jr_option *option = &jr_option_table[i];
         if (option->type == JR_OPTION_COUNT || option->type == JR_OPTION_COUNT_OR_WORD ||
@@ -148,7 +175,12 @@ int jr_options_parse(enum jr_command command, char **args, struct jr_options *op
 
 void jr_options_free(struct jr_options *options)
 {
-    jr_strings_free(&options->env);
+    for (size_t i = 0; i < jr_option_count; i++) {
+        const struct jr_option *option = &jr_option_table[i];
+        if (option->type == JR_OPTION_TEXTS || option->type == JR_OPTION_WORDS)
+            jr_strings_free(field_of(options, option));
+    }
+    jr_strings_free(&options->for_tasks);
 }
 
 int64_t jr_or_default(int64_t given, int64_t otherwise)
@@ -167,4 +199,14 @@ struct jr_placement_options jr_placement_options_of(const struct jr_options *opt
     return (struct jr_placement_options){(int)options->tasks,  (int)options->task,
                                          options->coordinator, options->hosts,
                                          options->hostfile,    options->job_id};
+}
+
+void jr_add_passed_variables(const struct jr_options *options, struct jr_strings *env)
+{
+    for (size_t i = 0; i < options->env.count; i++) {
+        const char *name = options->env.items[i];
+        const char *value = strchr(name, '=') == NULL ? getenv(name) : NULL;
+        if (value != NULL)
+            jr_env_set(env, name, "%s", value);
+    }
 }

@@ -161,8 +161,8 @@ static int place(struct jr_situation *situation, struct jr_error *err)
     return place_in_slice(situation, &job, &given, by_gke ? "gke-tpu" : "tpu", err);
 }
 
-int jr_situation_read(struct jr_situation *situation, const struct jr_options *options,
-                      struct jr_error *err)
+static int read_options(struct jr_situation *situation, const struct jr_options *options,
+                        struct jr_error *err)
 {
     *situation = (struct jr_situation){.options = options,
                                        .device_options = device_options_of(options),
@@ -176,7 +176,24 @@ int jr_situation_read(struct jr_situation *situation, const struct jr_options *o
         if (add_variable(options->env.items[i], situation, err) < 0)
             return -1;
     }
-    if (jr_device_options_check(&situation->device_options, err) < 0 || place(situation, err) < 0)
+    return jr_device_options_check(&situation->device_options, err);
+}
+
+int jr_check_job_options(const struct jr_options *options, int tasks, struct jr_error *err)
+{
+    struct jr_situation situation;
+    int result = read_options(&situation, options, err);
+    situation.placement.tasks = tasks;
+    if (result == 0)
+        result = jr_configure_job(&situation, err);
+    jr_situation_free(&situation);
+    return result;
+}
+
+int jr_situation_read(struct jr_situation *situation, const struct jr_options *options,
+                      struct jr_error *err)
+{
+    if (read_options(situation, options, err) < 0 || place(situation, err) < 0)
         return -1;
     situation->device_options.coordinator_host = situation->placement.coordinator_host;
     return 0;

@@ -22,6 +22,10 @@ JR_CHECKED int jr_situation_read(struct jr_situation *situation, const struct jr
                                  struct jr_error *err);
 void jr_situation_free(struct jr_situation *situation);
 
+/* Finds what would be wrong in any of that many tasks, wherever they run. */
+JR_CHECKED int jr_check_job_options(const struct jr_options *options, int tasks,
+                                    struct jr_error *err);
+
 /* The next two fill the config, in this order. What the first finds wrong is wrong on every host.
  */
 JR_CHECKED int jr_configure_job(struct jr_situation *situation, struct jr_error *err);

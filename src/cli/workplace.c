@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -149,10 +148,7 @@ static int pass_briefing_on(const struct jr_briefing *briefing)
 {
     JR_AUTO_BUF struct jr_buf bytes = {0};
     jr_briefing_encode(briefing, &bytes);
-    if (move_to(memfd_create("briefing", MFD_CLOEXEC), BRIEFING_FD) < 0 ||
-        jr_write_all(BRIEFING_FD, bytes.data, bytes.len) < 0)
-        return -1;
-    return (int)lseek(BRIEFING_FD, 0, SEEK_SET);
+    return move_to(jr_memory_file(jr_buf_span(&bytes)), BRIEFING_FD);
 }
 
 static int run_setup(const struct jr_options *options, struct jr_error *err)
@@ -238,4 +234,15 @@ int jr_enter_workplace(const struct jr_options *options, struct jr_error *err)
         return -1;
     }
     return options->setup != NULL ? run_setup(options, err) : 0;
+}
+
+/* As the shell spells it: the real path may go through a mount that only this host has. */
+char *jr_current_folder(struct jr_error *err)
+{
+    char *folder = get_current_dir_name();
+    if (folder == NULL) {
+        jr_error_sys(err, JR_EXIT_USAGE, errno, "cannot tell the current folder");
+        jr_error_hint(err, "change to one that exists");
+    }
+    return folder;
 }

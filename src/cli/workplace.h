@@ -8,6 +8,9 @@
  * start the tasks on other hosts. */
 JR_CHECKED int jr_enter_workplace(const struct jr_options *options, struct jr_error *err);
 
+/* NULL if it cannot be told. The caller frees it. */
+char *jr_current_folder(struct jr_error *err);
+
 /* Whether the set-up changed PATH, as one that activates an environment does. */
 bool jr_setup_changed_path(void);
 

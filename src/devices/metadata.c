@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <time.h>
 
 #include "devices/http_reply.h"
 #include "devices/words.h"
@@ -33,17 +32,10 @@ struct jr_metadata_server jr_metadata_server(const struct jr_strings *env)
     };
 }
 
-static int64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 /* These four return NULL, or why they failed. */
 static const char *wait_for(int fd, short events, int64_t deadline)
 {
-    for (int64_t left; (left = deadline - now_ms()) > 0;) {
+    for (int64_t left; (left = deadline - jr_now_ms()) > 0;) {
         int ready = poll(&(struct pollfd){.fd = fd, .events = events}, 1, (int)left);
         if (ready > 0)
             return NULL;
@@ -93,7 +85,7 @@ static const char *ask(struct exchange *exchange, int timeout_ms)
     int unresolved = getaddrinfo(exchange->host, exchange->port, &hints, &peers);
     if (unresolved != 0)
         return gai_strerror(unresolved);
-    exchange->deadline = now_ms() + timeout_ms;
+    exchange->deadline = jr_now_ms() + timeout_ms;
     const char *failure = "its name has no address";
     for (const struct addrinfo *peer = peers; peer != NULL && failure != NULL; peer = peer->ai_next)
         failure = ask_at(peer, exchange);

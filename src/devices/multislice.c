@@ -2,7 +2,6 @@
 
 #include "devices/words.h"
 
-#define DEFAULT_PORT 8080
 #define ADDRESS "MEGASCALE_COORDINATOR_ADDRESS"
 
 struct sources {
@@ -68,7 +67,7 @@ static int read_coordinator(const struct jr_device_options *options, struct sour
     if (read_number(sources, "MEGASCALE_PORT", 1, UINT16_MAX, &multislice->port, err) < 0)
         return -1;
     if (multislice->port == 0)
-        multislice->port = port > 0 ? port : DEFAULT_PORT;
+        multislice->port = port > 0 ? port : JR_MEGASCALE_PORT;
     multislice->coordinator_port =
         port > 0 && options->megascale_port == 0 ? port : multislice->port;
     return 0;

@@ -3,6 +3,8 @@
 
 #include "devices/slice.h"
 
+#define JR_MEGASCALE_PORT 8080
+
 /* Fills `slice->multislice`, once the slice has its hosts. `tpu_env` holds NAME=VALUE. */
 JR_CHECKED int jr_multislice_read(const struct jr_device_options *options,
                                   const struct jr_strings *env, const struct jr_strings *tpu_env,

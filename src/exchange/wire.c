@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <time.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -15,18 +14,11 @@
 
 #define MAX_MESSAGE (16 * JR_KIB)
 
-static int64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 void jr_wire_set_timeout(struct jr_wire *wire, int64_t timeout_ms, const char *awaited)
 {
     wire->timeout_ms = timeout_ms;
     wire->awaited = awaited;
-    wire->began = now_ms();
+    wire->began = jr_now_ms();
     wire->deadline = jr_after(wire->began, timeout_ms);
     wire->remind_at = wire->began + JR_FIRST_REMINDER_MS;
 }
@@ -34,7 +26,7 @@ void jr_wire_set_timeout(struct jr_wire *wire, int64_t timeout_ms, const char *a
 /* Returns the time until the next reminder. */
 static int64_t remind(struct jr_wire *wire)
 {
-    int64_t now = now_ms();
+    int64_t now = jr_now_ms();
     if (wire->awaited == NULL)
         return JR_NEVER;
     if (now >= wire->remind_at && now < wire->deadline) {
@@ -49,7 +41,7 @@ static int wait_for(struct jr_wire *wire, short events, struct jr_error *err)
 {
     for (;;) {
         struct pollfd watched = {wire->fd, events};
-        int64_t quiet = remind(wire), left = JR_MAX(wire->deadline - now_ms(), 0);
+        int64_t quiet = remind(wire), left = JR_MAX(wire->deadline - jr_now_ms(), 0);
         if (poll(&watched, 1, (int)JR_MIN(JR_MIN(left, quiet), INT32_MAX)) < 0 && errno != EINTR)
             return jr_error_sys(err, JR_EXIT_LOST, errno, "cannot wait");
         if (watched.revents != 0)

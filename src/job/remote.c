@@ -91,12 +91,9 @@ static int start(struct jr_remote *remote, const struct jr_remote_setup *setup,
 int jr_remote_start_copy(struct jr_remote *remote, const struct jr_remote_setup *setup,
                          struct jr_error *err)
 {
-    JR_AUTO_FREE char *folder = realpath(setup->config->working_dir, NULL);
     JR_AUTO_STRINGS struct jr_strings tar = {0};
-    if (folder == NULL)
-        return jr_error_sys(err, JR_EXIT_USAGE, errno, "cannot use --working-dir");
-    jr_strings_add_all(&tar, (char *[]){"tar", "-cf", "-", "-C", folder, ".", "-C",
-                                        (char *)setup->scratch, JR_COPIED_PROGRAM, NULL});
+    jr_add_packer(&tar, setup->config->working_dir, setup->scratch);
+    jr_strings_add(&tar, JR_COPIED_PROGRAM);
     JR_AUTO_CLOSE int input = start(remote, setup, jr_remote_unpack, &tar, err);
     return input < 0 ? -1 : 0;
 }

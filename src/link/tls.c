@@ -68,25 +68,11 @@ static unsigned char key[KEY_BYTES];
 
 static bool load_functions(void *library)
 {
-    bool complete = library != NULL;
+    bool complete = true;
 #define LOAD(result, name, parameters)                                                             \
     complete = complete && (*(void **)&ssl.name = dlsym(library, #name)) != NULL;
     FUNCTIONS(LOAD)
     return complete;
-}
-
-/* A conda environment keeps its libraries beside its programs, off the loader's path. */
-static bool load_library(void)
-{
-    static const char *const names[] = {"libssl.so.3", "libssl.so.1.1", "libssl.so"};
-    JR_AUTO_FREE char *folder = jr_own_folder();
-    for (size_t i = 0; i < JR_COUNT(names); i++) {
-        JR_AUTO_FREE char *beside = jr_format("%s/../lib/%s", folder, names[i]);
-        if (load_functions(dlopen(names[i], RTLD_LAZY)) ||
-            load_functions(dlopen(beside, RTLD_LAZY)))
-            return true;
-    }
-    return false;
 }
 
 static unsigned server_key(struct jr_tls *tls, const char *identity, unsigned char *out,
@@ -107,7 +93,8 @@ static unsigned client_key(struct jr_tls *tls, const char *hint, char *identity,
 
 int jr_tls_init(const char *token, struct jr_error *err)
 {
-    if (!load_library()) {
+    if (!jr_load_library((const char *[]){"libssl.so.3", "libssl.so.1.1", "libssl.so", NULL},
+                         load_functions)) {
         jr_error_set(err, JR_EXIT_USAGE,
                      "a job of several tasks needs OpenSSL 1.1.1 or 3, and libssl is not found");
         return jr_error_hint(err, "install libssl3, or add its folder to LD_LIBRARY_PATH");

@@ -13,28 +13,18 @@
 #define MAKE_USUAL_FILE                                                                            \
     "(umask 077; mkdir -p ~/.config/jaxrun; head -c 32 /dev/urandom | base64 >~" USUAL_FILE ")"
 
-/* Without its mark and its zero bytes, ASCII in UTF-16 is ASCII. */
-static size_t byte_order_mark_len(struct jr_span text)
-{
-    static const char *const marks[] = {"\xEF\xBB\xBF", "\xFF\xFE", "\xFE\xFF"};
-    for (size_t i = 0; i < JR_COUNT(marks); i++) {
-        if (jr_span_starts_with(text, jr_span_of(marks[i])))
-            return strlen(marks[i]);
-    }
-    return 0;
-}
-
 /* White space never counts, so that a file and a variable made from it give the same token. */
-static int clean(struct jr_span text, const char *origin, char **token, struct jr_error *err)
+static int clean(struct jr_span bytes, const char *origin, char **token, struct jr_error *err)
 {
     JR_AUTO_BUF struct jr_buf kept = {0};
-    size_t at = byte_order_mark_len(text);
-    for (bool line_start = true, in_comment = false; at < text.len; at++) {
-        unsigned char byte = (unsigned char)text.data[at];
+    JR_AUTO_FREE char *text = jr_text_of_file(bytes);
+    size_t at = 0;
+    for (bool line_start = true, in_comment = false; text[at] != '\0'; at++) {
+        unsigned char byte = (unsigned char)text[at];
         if (byte == '\n' || byte == '\r') {
             line_start = true;
             in_comment = false;
-        } else if (byte != '\0' && !isspace(byte)) {
+        } else if (!isspace(byte)) {
             in_comment |= line_start && byte == '#';
             line_start = false;
             if (!in_comment)

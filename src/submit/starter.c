@@ -1,14 +1,19 @@
 #include "submit/starter.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
 #include "ranks/spawn.h"
 
 /* These pass through a login shell that may be csh or fish, so they have no quote mark, backslash,
  * exclamation mark or newline. Hosts may share a home folder: the first to make the copy fills it.
+ * A command that is run again may find its input half read.
  */
 char *const jr_remote_unpack[] = {
     "sh", "-c",
-    "IFS= read -r copy && cd && mkdir -p " JR_COPIES_FOLDER " || exit 125; "
+    "IFS= read -r copy; case $copy in " JR_COPIES_FOLDER
+    "/[0-9a-f]??????????????[0-9a-f]) ;; *) exit 125;; esac; "
+    "cd && mkdir -p " JR_COPIES_FOLDER " || exit 125; "
     "if mkdir -m 700 \"$copy\" 2>/dev/null; then exec tar -xof - -C \"$copy\"; fi; "
     "test -d \"$copy\" || mkdir \"$copy\" || exit 125; exec cat >/dev/null",
     NULL};
@@ -20,6 +25,21 @@ char *const jr_remote_task[] = {
     "echo \"jaxrun: $(uname -n) has no $same: install jaxrun there, or pass --working-dir to have "
     "it copied\" >&2; exit 125",
     NULL};
+
+char *jr_copy_folder_make(void)
+{
+    return jr_format(JR_COPIES_FOLDER "/%016" PRIx64, jr_random());
+}
+
+void jr_add_packer(struct jr_strings *argv, const char *folder, const char *extras)
+{
+    jr_strings_add_all(argv, (char *[]){"tar", "-cf", "-", NULL});
+    JR_AUTO_FREE char *real = folder != NULL ? realpath(folder, NULL) : NULL;
+    if (folder != NULL)
+        jr_strings_add_all(argv, (char *[]){"-C", real ? real : (char *)folder, ".", NULL});
+    if (extras != NULL)
+        jr_strings_add_all(argv, (char *[]){"-C", (char *)extras, NULL});
+}
 
 void jr_add_unpack_header(struct jr_buf *out, const char *folder)
 {

@@ -41,6 +41,12 @@ const struct jr_starter *jr_starter_for(enum jr_fan_out fan_out, struct jr_error
 /* For a starter that hands one line to a shell. The caller frees it. */
 char *jr_shell_line(char *const *words);
 
+/* A new name for a copy, within the home folder. The caller frees it. */
+char *jr_copy_folder_make(void);
+/* Appends a command that writes `folder` as an archive. Either path may be NULL. The names that the
+ * caller appends are files in `extras`, and go in too. */
+void jr_add_packer(struct jr_strings *argv, const char *folder, const char *extras);
+
 /* The two commands that run on a remote host. They hold none of the user's text, which arrives on
  * their input after the line or lines of a header. */
 extern char *const jr_remote_unpack[], *const jr_remote_task[];

@@ -1,0 +1,23 @@
+/* The signals that stop a submission. They are blocked and counted, so that no step which makes
+ * something is cut in half. Submitting is a sequence of calls, and has no event loop. */
+#pragma once
+
+#include <poll.h>
+
+#include "base/error.h"
+
+void jr_interrupts_begin(void);
+
+/* The first that came, or 0. */
+int jr_interrupts_first(void);
+/* Fails, with that signal's status, if one came. */
+JR_CHECKED int jr_interrupts_check(struct jr_error *err);
+
+/* Whether the call in progress should be abandoned. Any signal means that, until the next function
+ * is called; then only a second one does. */
+bool jr_interrupts_are_urgent(void);
+void jr_interrupts_defer(void);
+
+/* As poll(), for a fraction of a second at most. A signal, or a child's end, cuts it short.
+ * `watched` has room for one more. */
+void jr_wait_briefly(struct pollfd *watched, size_t count);

@@ -1,0 +1,29 @@
+/* What the files of the Kubernetes engine share. */
+#pragma once
+
+#include "base/map.h"
+#include "submit/engine.h"
+
+struct jr_k8s {
+    struct jr_submitted job;
+    json_t *objects;        /* to submit */
+    json_t *owners;         /* a reference to each Job that was made */
+    struct jr_strings made; /* as KIND/NAME */
+    char *namespace;        /* NULL until the server has named it */
+
+    struct jr_map pods;
+    int last_status; /* of a pod that failed; 0 if none did */
+    int status;      /* of the job, once it is known to have failed */
+    int64_t podless_since;
+};
+
+/* Appends kubectl, the namespace and these words. */
+void jr_kubectl(struct jr_strings *argv, const struct jr_k8s *k8s, char *const *words);
+/* Runs it, and reads its output as JSON. NULL after an error. */
+json_t *jr_kubectl_json(struct jr_client *kubectl, struct jr_error *err);
+/* Deletes these objects and their pods, without waiting. */
+JR_CHECKED int jr_k8s_delete(const struct jr_k8s *k8s, char *const *objects, struct jr_error *err);
+
+JR_CHECKED int jr_k8s_poll(struct jr_submitted *job, struct jr_progress *progress,
+                           struct jr_error *err);
+void jr_k8s_forget_pods(struct jr_k8s *k8s);

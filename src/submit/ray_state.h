@@ -1,0 +1,31 @@
+/* What the files of the Ray engine share. A task is one of Ray's jobs. */
+#pragma once
+
+#include "submit/kit.h"
+#include "submit/ray_api.h"
+
+struct jr_ray_task {
+    struct jr_ray *ray;
+    struct jr_stream stream;
+    struct jr_download download;
+    bool has_run, has_ended, is_on_last_read, is_done;
+};
+
+struct jr_ray {
+    struct jr_submitted job;
+    struct jr_ray_api api;
+    struct jr_kit kit;
+    struct jr_strings files; /* of --working-dir */
+    char *package, *mark;
+    json_t *requests; /* by task */
+    struct jr_ray_task *tasks;
+    struct jr_endings endings;
+};
+
+/* Makes the package's name, the mark and the requests. `nodes` is by task. */
+JR_CHECKED int jr_ray_make_requests(struct jr_ray *ray, const json_t *nodes, struct jr_error *err);
+
+/* These act on the jobs in `ids`. */
+JR_CHECKED int jr_ray_poll(struct jr_submitted *job, struct jr_progress *progress,
+                           struct jr_error *err);
+JR_CHECKED int jr_ray_stop(struct jr_submitted *job, struct jr_error *err);

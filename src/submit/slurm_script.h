@@ -1,0 +1,11 @@
+/* The batch script of a job on Slurm. */
+#pragma once
+
+#include "submit/engine.h"
+
+/* Where Slurm writes the job's output, in the current folder. */
+#define JR_SLURM_LOG "jaxrun-%j"
+
+/* Appends it. `program` is the path of jaxrun. */
+JR_CHECKED int jr_slurm_script(const struct jr_submission *request, int nodes, const char *program,
+                               struct jr_buf *out, struct jr_error *err);

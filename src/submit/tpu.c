@@ -1,0 +1,281 @@
+/* Cloud TPU VMs, through gcloud's ssh: a copy on every worker, and then a task on each. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "submit/interrupts.h"
+#include "submit/json.h"
+#include "submit/shell.h"
+#include "submit/starter.h"
+#include "submit/tpu_control.h"
+#include "submit/tpu_state.h"
+
+#define TAR_FILE_CHANGED 1
+#define MAX_FAILURES 3
+
+enum step { COPY, START, FOLLOW, STOP, REMOVE };
+
+/* None of these holds the user's text. The control script is the last file of a copy. */
+static char *remote_line(const struct jr_tpu_job *tpu, enum step step, int task)
+{
+    JR_AUTO_FREE char *control = jr_format("%s/" JR_KIT "/" JR_TPU_CONTROL, tpu->folder);
+    JR_AUTO_FREE char *unpack = jr_shell_line(jr_remote_unpack);
+    switch (step) {
+    case COPY:
+        return jr_format("test -f %s || %s", control, unpack);
+    case START:
+    case FOLLOW:
+        return jr_format("sh %s %s %d", control, step == START ? "start" : "follow", task);
+    case STOP:
+        return jr_format("sh %s stop", control);
+    default:
+        return jr_format("sh %s remove || rm -rf %s", control, tpu->folder);
+    }
+}
+
+/* The first three steps are for one task, and the others for a whole slice. */
+static void add_call(struct jr_strings *argv, const struct jr_tpu_job *tpu, enum step step,
+                     int which)
+{
+    JR_AUTO_FREE char *line = remote_line(tpu, step, which);
+    if (step <= FOLLOW)
+        jr_gcloud_ssh(argv, tpu->job.request, which / tpu->hosts, which % tpu->hosts, line);
+    else
+        jr_gcloud_ssh(argv, tpu->job.request, which, -1, line);
+}
+
+static char *call_as_text(const struct jr_tpu_job *tpu, enum step step, int which)
+{
+    JR_AUTO_STRINGS struct jr_strings argv = {0};
+    add_call(&argv, tpu, step, which);
+    return jr_shell_command(argv.items);
+}
+
+static char *describe_task(const struct jr_tpu_job *tpu, const char *action, int task)
+{
+    return jr_format("cannot %s worker %d of %s", action, task % tpu->hosts,
+                     tpu->job.request->tpus->items[task / tpu->hosts]);
+}
+
+static int run_step(const struct jr_tpu_job *tpu, enum step step, int first, int end,
+                    const char *input, struct jr_error *err)
+{
+    size_t count = (size_t)(end - first);
+    JR_AUTO_FREE struct jr_client *calls = jr_alloc(count + 1, sizeof *calls);
+    for (size_t i = 0; i < count; i++) {
+        calls[i] = (struct jr_client){.input_file = input, .may_take_long = step == COPY};
+        add_call(&calls[i].argv, tpu, step, first + (int)i);
+    }
+    int result = jr_client_run_all(calls, count, err);
+    bool names_worker = result < 0 && step <= START && err->status == JR_EXIT_USAGE;
+    for (size_t i = 0; i < count; i++) {
+        if (names_worker && calls[i].status != 0) {
+            JR_AUTO_FREE char *context =
+                describe_task(tpu, step == COPY ? "copy to" : "start", first + (int)i);
+            jr_error_prefix(err, context);
+            jr_error_hint(err,
+                          "check that gcloud's ssh to it works without asking anything; within "
+                          "its network, add --gcloud-arg=--internal-ip");
+            err->status = JR_EXIT_LOST;
+            names_worker = false;
+        }
+        jr_client_free(&calls[i]);
+    }
+    return result;
+}
+
+static int plan(struct jr_submitted *job, struct jr_error *err)
+{
+    struct jr_tpu_job *tpu = (struct jr_tpu_job *)job;
+    if (jr_tpu_describe(tpu, err) < 0 || jr_kit_make(&tpu->kit, job->request, err) < 0)
+        return -1;
+    tpu->folder = jr_copy_folder_make();
+    tpu->mark = jr_format("jaxrun-%016" PRIx64, jr_random());
+    jr_tpu_add_control(jr_kit_add(&tpu->kit, JR_TPU_CONTROL, 0600), job,
+                       tpu->slices > 1 ? tpu->slices : job->request->slices, tpu->first_host,
+                       tpu->mark);
+    return 0;
+}
+
+static int dry_run(struct jr_submitted *job, struct jr_buf *text, json_t *fields,
+                   struct jr_error *err)
+{
+    struct jr_tpu_job *tpu = (struct jr_tpu_job *)job;
+    JR_AUTO_STRINGS struct jr_strings tar = {0}, commands = {0};
+    jr_kit_add_by_hand(text, &tpu->kit);
+    jr_add_packer(&tar, job->request->working_dir, NULL);
+    JR_AUTO_FREE char *packer = jr_shell_command(tar.items);
+    jr_buf_printf(text, "{ echo %s; %s -C \"$stage/copy\" " JR_KIT "; } >\"$stage/archive\"\n\n",
+                  tpu->folder, packer);
+    for (enum step step = COPY; step <= START; step++) {
+        for (int task = 0; task < job->tasks; task++) {
+            jr_strings_adopt(&commands, call_as_text(tpu, step, task));
+            jr_buf_printf(text, "%s %s\n", commands.items[commands.count - 1],
+                          step == COPY ? "<\"$stage/archive\"" : "</dev/null");
+        }
+    }
+    json_object_set_new(fields, "commands", jr_json_texts(&commands));
+    return 0;
+}
+
+static int write_kit(const struct jr_kit *kit, const char *stage)
+{
+    JR_AUTO_FREE char *folder = jr_format("%s/" JR_KIT, stage);
+    int result = mkdir(folder, 0700);
+    for (size_t i = 0; i < kit->count && result == 0; i++) {
+        JR_AUTO_FREE char *path = jr_format("%s/%s", stage, kit->files[i].path);
+        if ((result = jr_write_file(path, jr_buf_span(&kit->files[i].content))) == 0)
+            result = chmod(path, (mode_t)kit->files[i].mode);
+    }
+    return result;
+}
+
+/* Returns a file without a name, so that nothing is left if we are killed. */
+static int pack(const struct jr_tpu_job *tpu, const char *stage, struct jr_error *err)
+{
+    JR_AUTO_FREE char *path = jr_format("%s/archive", stage);
+    JR_AUTO_CLOSE int archive = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    JR_AUTO_BUF struct jr_buf header = {0};
+    jr_add_unpack_header(&header, tpu->folder);
+    if (archive < 0 || unlink(path) < 0 || write_kit(&tpu->kit, stage) < 0 ||
+        jr_write_all(archive, header.data, header.len) < 0)
+        return jr_error_sys(err, JR_EXIT_USAGE, errno, "cannot write to %s", stage);
+    JR_AUTO_CLIENT struct jr_client tar = {.output = archive, .may_take_long = true};
+    jr_add_packer(&tar.argv, tpu->job.request->working_dir, stage);
+    for (size_t i = 0; i < tpu->kit.count; i++)
+        jr_strings_add(&tar.argv, tpu->kit.files[i].path);
+    return jr_client_run(&tar, err) == 0 || tar.status == TAR_FILE_CHANGED ? jr_take_fd(&archive)
+                                                                           : -1;
+}
+
+static int make_archive(const struct jr_tpu_job *tpu, struct jr_error *err)
+{
+    const char *temporary = getenv("TMPDIR");
+    JR_AUTO_FREE char *stage = jr_format(
+        "%s/jaxrun-XXXXXX", temporary != NULL && temporary[0] == '/' ? temporary : "/tmp");
+    int archive = mkdtemp(stage) != NULL
+                      ? pack(tpu, stage, err)
+                      : jr_error_sys(err, JR_EXIT_USAGE, errno, "cannot make %s", stage);
+    jr_remove_tree(stage);
+    if (archive < 0 && err->status == JR_EXIT_USAGE)
+        jr_error_hint(err, "check that all files can be read, and that TMPDIR has room for them");
+    return archive;
+}
+
+static char *command_for_slices(const struct jr_tpu_job *tpu, const char *line)
+{
+    struct jr_buf text = {0};
+    for (int slice = 0; slice < tpu->slices; slice++) {
+        JR_AUTO_STRINGS struct jr_strings argv = {0};
+        jr_gcloud_ssh(&argv, tpu->job.request, slice, -1, line);
+        JR_AUTO_FREE char *command = jr_shell_command(argv.items);
+        jr_buf_printf(&text, "%s%s", command, tpu->slices > 1 ? " & " : "");
+    }
+    jr_buf_add_text(&text, tpu->slices > 1 ? "wait" : "");
+    return jr_buf_take(&text);
+}
+
+static int start(struct jr_submitted *job, struct jr_error *err)
+{
+    struct jr_tpu_job *tpu = (struct jr_tpu_job *)job;
+    JR_AUTO_CLOSE int archive = make_archive(tpu, err);
+    if (archive < 0)
+        return -1;
+    JR_AUTO_FREE char *input = jr_path_of_descriptor(archive);
+    jr_submit_say("copying to %d worker%s", job->tasks, job->tasks > 1 ? "s" : "");
+    /* The first call goes alone, as it may have to make an ssh key and add it to the project. */
+    if (run_step(tpu, COPY, 0, 1, input, err) < 0 ||
+        run_step(tpu, COPY, 1, job->tasks, input, err) < 0 ||
+        run_step(tpu, START, 0, job->tasks, NULL, err) < 0) {
+        struct jr_error other;
+        jr_interrupts_defer();
+        if (run_step(tpu, REMOVE, 0, tpu->slices, NULL, &other) < 0)
+            jr_log(JR_LOG_WARN, "~/%s may be left on a worker that cannot be reached", tpu->folder);
+        return -1;
+    }
+    tpu->tasks = jr_alloc((size_t)job->tasks, sizeof *tpu->tasks);
+    for (int task = 0; task < job->tasks; task++) {
+        tpu->tasks[task].stream = (struct jr_stream){.is_lead = task == 0, .mark = tpu->mark};
+        add_call(&tpu->tasks[task].stream.client.argv, tpu, FOLLOW, task);
+    }
+    JR_AUTO_FREE char *tail = jr_format("tail -qn+1 -f %s/" JR_KIT "/task-*/log", tpu->folder);
+    JR_AUTO_FREE char *stop = remote_line(tpu, STOP, 0);
+    jr_strings_add(&job->ids, strrchr(tpu->folder, '/') + 1);
+    job->logs_command = command_for_slices(tpu, tail);
+    job->stop_command = command_for_slices(tpu, stop);
+    return 0;
+}
+
+static int cancel(struct jr_submitted *job, struct jr_error *err)
+{
+    struct jr_tpu_job *tpu = (struct jr_tpu_job *)job;
+    return run_step(tpu, STOP, 0, tpu->slices, NULL, err);
+}
+
+/* A worker that cannot be reached is given up once another has told how the job ended. */
+static int tend(struct jr_tpu_job *tpu, int index, bool is_decided, struct jr_error *err)
+{
+    struct jr_tpu_task *task = &tpu->tasks[index];
+    struct jr_stream *stream = &task->stream;
+    if (task->has_ended || stream->is_open)
+        return 0;
+    if (stream->has_reported || (is_decided && task->failures >= MAX_FAILURES)) {
+        task->has_ended = true;
+        jr_relay_end(tpu->job.relay, stream);
+        jr_endings_add(&tpu->endings, index, stream->reported_status);
+        return 0;
+    }
+    int result = 0;
+    if (stream->client.status != 0) {
+        JR_AUTO_FREE char *context = describe_task(tpu, "follow", index);
+        jr_client_explain(&stream->client, err);
+        result = jr_error_prefix(err, context);
+        task->failures++;
+        stream->client.status = 0;
+    }
+    return jr_relay_open(tpu->job.relay, stream, err) < 0 ? -1 : result;
+}
+
+static int poll_job(struct jr_submitted *job, struct jr_progress *progress, struct jr_error *err)
+{
+    struct jr_tpu_job *tpu = (struct jr_tpu_job *)job;
+    bool is_decided = false, is_over = true;
+    int result = 0;
+    for (int i = 0; i < job->tasks; i++)
+        is_decided |= tpu->tasks[i].stream.has_reported;
+    for (int i = 0; i < job->tasks; i++) {
+        result |= tend(tpu, i, is_decided, err);
+        is_over &= tpu->tasks[i].has_ended;
+    }
+    progress->is_over = is_over;
+    progress->status = jr_endings_status(&tpu->endings);
+    return !is_over && jr_endings_must_stop_the_rest(&tpu->endings, job) ? cancel(job, err)
+                                                                         : result;
+}
+
+static void clear(struct jr_submitted *job)
+{
+    struct jr_tpu_job *tpu = (struct jr_tpu_job *)job;
+    for (int i = 0; tpu->tasks != NULL && i < job->tasks; i++)
+        jr_stream_free(&tpu->tasks[i].stream);
+    free(tpu->tasks);
+    jr_kit_free(&tpu->kit);
+    free(tpu->first_host);
+    free(tpu->folder);
+    free(tpu->mark);
+}
+
+const struct jr_engine jr_engine_tpu = {.name = "tpu",
+                                        .size = sizeof(struct jr_tpu_job),
+                                        .copies_working_dir = true,
+                                        .plan = plan,
+                                        .dry_run = dry_run,
+                                        .start = start,
+                                        .poll = poll_job,
+                                        .cancel = cancel,
+                                        .clear = clear};

@@ -1,0 +1,117 @@
+"""`submit k8s` on real Kubernetes, which has one node and no accelerators."""
+
+import json
+import re
+import signal
+import subprocess
+
+import pytest
+from support.submitting import PATIENCE, SAVER, EveryEngine
+
+IMAGE = "testbed/host:local"
+KINDS = "jobs,pods,services,secrets"
+
+
+def kubectl(*args, **options):
+    return subprocess.check_output(["kubectl", *args], text=True, **options)
+
+
+def objects(name, *args):
+    return kubectl(
+        "get", KINDS, "-l", f"app.kubernetes.io/instance={name}", "-oname", *args
+    ).split()
+
+
+def container_patch(jaxrun, text):
+    patch = f"# mine\nspec:\n  template:\n    spec:\n      containers:\n      - name: jaxrun\n        {text}\n"
+    (jaxrun.folder / "patch.yaml").write_bytes(patch.replace("\n", "\r\n").encode("utf-8-sig"))
+    return "--patch", "patch.yaml"
+
+
+class TestKubernetes(EveryEngine):
+    def options(self, jaxrun):
+        passed = ("--env", "JAX_PLATFORMS", "--env", "GCE_METADATA_IP")
+        return "k8s", "-N", 3, "--image", IMAGE, "--working-dir", jaxrun.folder, *passed
+
+    def assert_nothing_is_left(self, jaxrun, name):
+        assert objects(name) == []
+
+    def wait_until_it_runs(self, jaxrun, name):
+        kubectl("wait", f"job/{name}", "--for=jsonpath={.status.ready}=3", "--timeout=200s")
+
+    def test_the_rest_goes_with_the_job(self, jaxrun):
+        show = ("--", "df", "--output=size", "-BM", "/dev/shm")
+        job = self.run(jaxrun, "--name", "owner", *show)
+        assert job.status == 0 and int(re.search(r"(\d+)M", job.out)[1]) > 1000, job
+        again = self.run(jaxrun, "--name", "owner", *show)
+        assert again.status == 2 and "another --name" in again.err and len(objects("owner")) == 6
+        kubectl("delete", "job", "owner")
+        kubectl("wait", "--for=delete", "secret/owner", "service/owner", "--timeout=200s")
+
+    def test_an_image_without_jaxrun(self, jaxrun):
+        patch = container_patch(jaxrun, "env: [{name: PATH, value: /nowhere}]")
+        job = self.run(jaxrun, "--name", "bare", *patch, "--", "true")
+        assert job.status == 127 and f"the image {IMAGE} has no jaxrun" in job.err, job
+        self.assert_nothing_is_left(jaxrun, "bare")
+
+    @pytest.mark.parametrize(
+        ("options", "words"),
+        [
+            (("--gpus-per-node", 8), "no free node: .*Insufficient nvidia.com/gpu"),
+            (("--image", "localhost:1/absent:1"), "cannot pull the image localhost:1/absent"),
+            (("--tpu-type", "v5p-16", "--num-slices", 2, "-N", 4), "no free node: .*selector"),
+            (("--tpu-type", "v6e-8", "-N", 1), "no free node: .*selector"),
+        ],
+    )
+    def test_the_server_accepts_it_and_says_why_it_waits(self, jaxrun, options, words):
+        job = self.start(jaxrun, "--name", "waits", *options, "--", "true")
+        job.expect(f"waiting: {words}", patience=PATIENCE)
+        job.signal(signal.SIGINT)
+        assert job.wait(PATIENCE).status == 130
+        self.assert_nothing_is_left(jaxrun, "waits")
+
+    def test_slices_form_one_job(self, jaxrun):
+        show = "echo $MEGASCALE_SLICE_ID/$MEGASCALE_NUM_SLICES $MEGASCALE_COORDINATOR_ADDRESS $(hostname)"
+        job = self.run(jaxrun, "--name", "ms", "-N4", "--num-slices", 2, "--", "sh", "-c", show)
+        assert job.status == 0 and sorted(job.out.splitlines()) == [
+            f"[{rank}] {rank // 2}/2 ms-0-0.ms:8080 ms-{rank // 2}-{rank % 2}" for rank in range(4)
+        ]
+
+    def test_a_killed_rank_is_retried(self, jaxrun):
+        once = "[ -e again ] && exit 0; [ $JAXRUN_RANK = 1 ] || exec sleep infinity; touch again; kill -9 $$"
+        job = self.run(
+            jaxrun, "-N2", "--setup", "[ ! -e again ] || echo second", "--", "sh", "-c", once
+        )
+        assert job.status == 0 and job.out.count("second") == 2 and "SIGKILL" in job.err, job
+
+    def test_a_job_that_another_deletes(self, jaxrun):
+        job = self.start(jaxrun, "--name", "theirs", jaxrun.script(SAVER))
+        job.expect("training", 3, PATIENCE)
+        kubectl("delete", "job", "theirs")
+        assert job.wait(PATIENCE).status == 143 and "theirs was deleted" in job.err, job
+
+    def test_a_submission_that_fails_removes_what_it_made(self, jaxrun):
+        kubectl("create", "namespace", "tight")
+        kubectl("create", "quota", "one", "-ntight", "--hard=count/jobs.batch=1")
+        kubectl("wait", "-ntight", "quota/one", "--for=jsonpath={.status.used}", "--timeout=200s")
+        options = ("--namespace", "tight", "--name", "half", "-N2", "--num-slices", 2)
+        job = self.run(jaxrun, *options, "--gpus-per-node", 1, "--", "true")
+        assert job.status == 2 and '"half-1" is forbidden: exceeded quota' in job.said[0], job
+        assert [name for name in objects("half", "-ntight") if not name.startswith("pod/")] == []
+
+    @pytest.mark.parametrize(
+        ("text", "words"), [("imagge: x", "unknown field"), ("a: [", "patch.yaml")]
+    )
+    def test_a_bad_patch(self, jaxrun, text, words):
+        job = self.run(jaxrun, "--name", "bad", *container_patch(jaxrun, text), "--", "true")
+        assert job.status == 2 and words in job.said[0], job
+        self.assert_nothing_is_left(jaxrun, "bad")
+
+    def test_the_dry_run_can_be_submitted_by_hand(self, jaxrun):
+        text = self.run(jaxrun, "--name", "hand", "--dry-run", "--", "true").out
+        jaxrun.script(text, "job.yaml")
+        create, delete = re.findall(r"^#   (.*)", text, re.MULTILINE)
+        assert self.shell(jaxrun, create).wait().status == 0
+        kubectl("wait", "job/hand", "--for=condition=Complete", "--timeout=200s")
+        assert json.loads(kubectl("get", "secret/hand", "-ojson"))["data"]["JAXRUN_TOKEN"][80:]
+        assert self.shell(jaxrun, delete).wait().out.count("deleted") == 3
