@@ -136,6 +136,16 @@ static void explain_no_pods(const struct jr_k8s *k8s, struct jr_progress *progre
              message[0] != '\0' ? ": " : " yet", why != NULL ? why : message);
 }
 
+static bool is_retried(int status)
+{
+    static const int statuses[] = {JR_K8S_RETRIED_STATUSES};
+    for (size_t i = 0; i < JR_COUNT(statuses); i++) {
+        if (status == statuses[i])
+            return true;
+    }
+    return false;
+}
+
 static void explain_wait(struct jr_k8s *k8s, const struct census *census,
                          struct jr_progress *progress)
 {
@@ -145,7 +155,7 @@ static void explain_wait(struct jr_k8s *k8s, const struct census *census,
         return;
     if (census->is_suspended)
         snprintf(progress->waiting, sizeof progress->waiting, "queued: the Job is suspended");
-    else if (k8s->last_status != 0)
+    else if (is_retried(k8s->last_status))
         snprintf(progress->waiting, sizeof progress->waiting,
                  "the pods ended with status %d, and Kubernetes will replace them",
                  k8s->last_status);
@@ -175,8 +185,15 @@ static bool end_logs(struct jr_k8s *k8s)
         if (JR_CONTAINER(node, struct pod, node)->stream.is_open)
             return false;
     }
-    for (struct jr_map_node *node = jr_map_first(&k8s->pods); node; node = jr_map_next(node))
-        jr_relay_end(k8s->job.relay, &JR_CONTAINER(node, struct pod, node)->stream);
+    for (struct jr_map_node *node = jr_map_first(&k8s->pods); node; node = jr_map_next(node)) {
+        struct pod *pod = JR_CONTAINER(node, struct pod, node);
+        struct jr_error err;
+        jr_relay_end(k8s->job.relay, &pod->stream);
+        /* A deleted pod's log goes with it. */
+        if (pod->stream.client.status != 0 && jr_client_explain(&pod->stream.client, &err) < 0 &&
+            strstr(err.message, "NotFound") == NULL)
+            jr_log(JR_LOG_WARN, "cannot read the end of the log of %s: %s", pod->name, err.message);
+    }
     return true;
 }
 

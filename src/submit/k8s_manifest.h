@@ -10,6 +10,9 @@
 #define JR_K8S_NAME_LABEL "app.kubernetes.io/instance"
 #define JR_K8S_SLICE_LABEL "jaxrun-slice"
 
+/* A lost task, a killed one and a preempted one. Any other status is the program's own. */
+#define JR_K8S_RETRIED_STATUSES 125, 137, 143
+
 /* Their places in the array. */
 enum { JR_K8S_SECRET, JR_K8S_SERVICE, JR_K8S_FIRST_JOB };
 

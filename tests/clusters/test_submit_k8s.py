@@ -42,7 +42,7 @@ class TestKubernetes(EveryEngine):
     def test_the_rest_goes_with_the_job(self, jaxrun):
         show = ("--", "df", "--output=size", "-BM", "/dev/shm")
         job = self.run(jaxrun, "--name", "owner", *show)
-        assert job.status == 0 and int(re.search(r"(\d+)M", job.out)[1]) > 1000, job
+        assert job.status == 0 and int(re.search(r"(\d+)M\n", job.out)[1]) > 1000, job
         again = self.run(jaxrun, "--name", "owner", *show)
         assert again.status == 2 and "another --name" in again.err and len(objects("owner")) == 6
         kubectl("delete", "job", "owner")

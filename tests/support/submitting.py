@@ -96,7 +96,7 @@ class EveryEngine:
         options = ("--name", "cancelled", "--env", "SECRET")
         job = self.start(jaxrun, *options, jaxrun.script(SAVER), env={"SECRET": "open-sesame"})
         job.expect("training", self.size, PATIENCE)
-        ours = [line for line in command_lines() if "jaxrun" in line]
+        ours = [line for line in command_lines() if "jaxrun" in line and "containerd" not in line]
         assert not [
             line for line in ours if re.search(r"(?<![/\w])[0-9a-f]{64}\0|open-sesame", line)
         ]
