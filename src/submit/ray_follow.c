@@ -82,7 +82,10 @@ static int ask(struct jr_ray *ray, size_t index, struct jr_progress *progress, s
                      : why);
         return 0;
     }
-    task->has_run = jr_json_text_at(facts, "driver_node_id")[0] != '\0';
+    const char *node_id = jr_json_text_at(facts, "driver_node_id");
+    snprintf(task->node_id, sizeof task->node_id, "%.*s", (int)strspn(node_id, "0123456789abcdef"),
+             node_id);
+    task->has_run = task->node_id[0] != '\0';
     task->has_ended = !jr_json_is(facts, "status", "RUNNING");
     if (task->has_ended) {
         jr_endings_add(&ray->endings, (int)index, status_of(ray, index, facts));
@@ -112,8 +115,8 @@ static void read_log(struct jr_ray *ray, size_t index)
     } else if (task->has_run &&
                jr_relay_has_room(ray->job.relay, jr_http_downloads(ray->api.http))) {
         JR_AUTO_FREE char *path =
-            jr_format("/api/v0/logs/%s?submission_id=%s&lines=-1&interval=0.2",
-                      task->has_ended ? "file" : "stream", id);
+            jr_format("/api/v0/logs/%ssubmission_id=%s&node_id=%s&lines=-1",
+                      task->has_ended ? "file?" : "stream?interval=0.2&", id, task->node_id);
         task->is_on_last_read = task->has_ended;
         task->download = (struct jr_download){on_log, task};
         jr_relay_rewind(&task->stream);

@@ -8,6 +8,7 @@ struct jr_ray_task {
     struct jr_ray *ray;
     struct jr_stream stream;
     struct jr_download download;
+    char node_id[64]; /* where it ran, and so where its log is */
     bool has_run, has_ended, is_on_last_read, is_done;
 };
 
