@@ -229,10 +229,11 @@ static json_t *pod_template(const struct layout *layout, int slice, const char *
 static json_t *indexed_job(const struct layout *layout, int slice)
 {
     JR_AUTO_FREE char *name = job_name(layout, slice);
-    json_t *rules = json_pack("[{s:s, s:[{s:s, s:s}]}, {s:s, s:{s:s, s:s, s:[i, i, i]}}]", "action",
-                              "Ignore", "onPodConditions", "type", "DisruptionTarget", "status",
-                              "True", "action", "FailJob", "onExitCodes", "containerName",
-                              JR_K8S_CONTAINER, "operator", "NotIn", "values", JR_K8S_RETRIED_STATUSES);
+    json_t *rules =
+        json_pack("[{s:s, s:[{s:s, s:s}]}, {s:s, s:{s:s, s:s, s:[i, i, i]}}]", "action", "Ignore",
+                  "onPodConditions", "type", "DisruptionTarget", "status", "True", "action",
+                  "FailJob", "onExitCodes", "containerName", JR_K8S_CONTAINER, "operator", "NotIn",
+                  "values", JR_K8S_RETRIED_STATUSES);
     json_t *spec = json_pack("{s:s, s:i, s:i, s:i, s:i, s:s, s:{s:o}, s:i, s:o}", "completionMode",
                              "Indexed", "completions", layout->hosts, "parallelism", layout->hosts,
                              "backoffLimitPerIndex", RETRIES_PER_POD, "maxFailedIndexes", 0,

@@ -32,8 +32,8 @@ static int plan(struct jr_submitted *job, struct jr_error *err)
         jr_ray_api_open(&ray->api, request->address, err) < 0 ||
         jr_ray_call(&ray->api, "GET", NODES_PATH, no_body, &reply, err) < 0)
         return -1;
-    json_auto_t *nodes = jr_ray_choose_nodes(job, jr_json_at(reply, "data|result|result"), err);
-    return nodes != NULL ? jr_ray_make_requests(ray, nodes, err) : -1;
+    ray->nodes = jr_ray_choose_nodes(job, jr_json_at(reply, "data|result|result"), err);
+    return ray->nodes != NULL ? jr_ray_make_requests(ray, err) : -1;
 }
 
 static void add_copying_by_hand(struct jr_buf *text, const struct jr_ray *ray)
@@ -174,8 +174,8 @@ static void undo(struct jr_ray *ray)
 static char *command_for_each(const struct jr_ray *ray, const char *verb)
 {
     struct jr_buf line = {0};
-    jr_buf_printf(&line, "for i in $(seq 0 %d); do ray job %s --address ", ray->job.tasks - 1,
-                  verb);
+    jr_buf_printf(&line, "for i in $(seq 0 %d); do PYTHONUNBUFFERED=1 ray job %s --address ",
+                  ray->job.tasks - 1, verb);
     jr_shell_add_word(&line, ray->api.address);
     jr_buf_printf(&line, " %s-$i & done; wait", ray->job.request->slug);
     return jr_buf_take(&line);
@@ -184,13 +184,19 @@ static char *command_for_each(const struct jr_ray *ray, const char *verb)
 static int start(struct jr_submitted *job, struct jr_error *err)
 {
     struct jr_ray *ray = (struct jr_ray *)job;
-    if (check_name_is_free(ray, err) < 0 || upload(ray, err) < 0)
+    if (check_name_is_free(ray, err) < 0 ||
+        (!job->request->detach && jr_ray_wait_for_nodes(ray, err) < 0) || upload(ray, err) < 0)
         return -1;
     ray->tasks = jr_alloc((size_t)job->tasks, sizeof *ray->tasks);
     jr_interrupts_defer();
     for (int task = 0; task < job->tasks; task++) {
-        ray->tasks[task] =
-            (struct jr_ray_task){.ray = ray, .stream = {.is_lead = task == 0, .mark = ray->mark}};
+        char *banner =
+            jr_format("Running entrypoint for job %s: %s\n", id_of(ray, task),
+                      jr_json_text_at(json_array_get(ray->requests, (size_t)task), "entrypoint"));
+        ray->tasks[task] = (struct jr_ray_task){
+            .ray = ray,
+            .banner = banner,
+            .stream = {.is_lead = task == 0, .mark = ray->mark, .banner = banner}};
         if (jr_interrupts_check(err) < 0 || submit_task(ray, task, err) < 0) {
             undo(ray);
             return -1;
@@ -209,7 +215,8 @@ static void pump(struct jr_submitted *job)
 static void clear(struct jr_submitted *job)
 {
     struct jr_ray *ray = (struct jr_ray *)job;
-    for (size_t i = 0; i < job->ids.count; i++) {
+    for (int i = 0; ray->tasks != NULL && i < job->tasks; i++) {
+        free(ray->tasks[i].banner);
         jr_download_stop(ray->api.http, &ray->tasks[i].download);
         jr_stream_free(&ray->tasks[i].stream);
     }
@@ -219,6 +226,7 @@ static void clear(struct jr_submitted *job)
     jr_strings_free(&ray->files);
     free(ray->package);
     free(ray->mark);
+    json_decref(ray->nodes);
     json_decref(ray->requests);
 }
 

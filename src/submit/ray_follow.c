@@ -9,6 +9,8 @@
 #include "submit/ray_state.h"
 
 #define MESSAGE_LINES 12
+/* How long a job that has not started gets to act on a stop. */
+#define STOP_PENDING_MS 10000
 
 /* A job that is gone needs nothing more. */
 static int call_on_job(struct jr_ray *ray, size_t task, const char *method, const char *suffix,
@@ -25,11 +27,16 @@ int jr_ray_stop(struct jr_submitted *job, struct jr_error *err)
     struct jr_ray *ray = (struct jr_ray *)job;
     int result = 0;
     for (size_t i = 0; i < job->ids.count; i++) {
-        if (ray->tasks[i].has_ended || call_on_job(ray, i, "POST", "/stop", NULL, err) == 0)
+        struct jr_ray_task *task = &ray->tasks[i];
+        json_auto_t *reply = NULL;
+        if (task->has_ended || task->stopped_at != 0)
             continue;
+        if (call_on_job(ray, i, "POST", "/stop", &reply, err) < 0)
+            result = -1;
         if (ray->api.status < 0)
             return -1;
-        result = -1;
+        if (json_is_true(jr_json_at(reply, "stopped")))
+            task->stopped_at = jr_now_ms();
     }
     return result;
 }
@@ -68,6 +75,13 @@ static int status_of(const struct jr_ray *ray, size_t task, const json_t *facts)
     return JR_EXIT_LOST;
 }
 
+static void leave_to_ray(struct jr_ray *ray, size_t index)
+{
+    ray->tasks[index].has_ended = ray->tasks[index].is_left_to_ray = true;
+    jr_log(JR_LOG_WARN, "Ray cannot withdraw %s while it waits; it stops as soon as it starts",
+           ray->job.ids.items[index]);
+}
+
 static int ask(struct jr_ray *ray, size_t index, struct jr_progress *progress, struct jr_error *err)
 {
     struct jr_ray_task *task = &ray->tasks[index];
@@ -80,6 +94,8 @@ static int ask(struct jr_ray *ray, size_t index, struct jr_progress *progress, s
                  strstr(why, "waiting for") != NULL || why[0] == '\0'
                      ? "Ray is setting up the nodes, or other jobs hold their resources"
                      : why);
+        if (task->stopped_at != 0 && jr_now_ms() - task->stopped_at > STOP_PENDING_MS)
+            leave_to_ray(ray, index);
         return 0;
     }
     const char *node_id = jr_json_text_at(facts, "driver_node_id");
@@ -135,7 +151,7 @@ int jr_ray_poll(struct jr_submitted *job, struct jr_progress *progress, struct j
         is_over &= ray->tasks[i].has_ended && ray->tasks[i].is_done;
     }
     /* Ray drops a stop that comes before it has made the job's supervisor. */
-    bool repeats_stop = job->is_cancelled && progress->waiting[0] != '\0';
+    bool repeats_stop = job->is_cancelled || ray->endings.has_stopped_the_rest;
     if (ray->endings.status != 0)
         progress->waiting[0] = '\0';
     if (!is_over)
@@ -143,7 +159,7 @@ int jr_ray_poll(struct jr_submitted *job, struct jr_progress *progress, struct j
                    ? jr_ray_stop(job, err)
                    : 0;
     for (size_t i = 0; i < job->ids.count && job->is_cancelled; i++) {
-        if (call_on_job(ray, i, "DELETE", "", NULL, err) < 0)
+        if (!ray->tasks[i].is_left_to_ray && call_on_job(ray, i, "DELETE", "", NULL, err) < 0)
             return -1;
     }
     progress->is_over = true;

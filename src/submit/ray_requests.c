@@ -93,9 +93,9 @@ static void reserve(json_t *body, const struct jr_submission *request, int slice
         json_object_set_new(body, "entrypoint_num_gpus", json_real(jr_ray_resource(node, "GPU")));
 }
 
-static json_t *request_for(const struct jr_ray *ray, const json_t *nodes, int task,
-                           json_t *packages)
+static json_t *request_for(const struct jr_ray *ray, int task, json_t *packages)
 {
+    const json_t *nodes = ray->nodes;
     const struct jr_submission *request = ray->job.request;
     int slice = task / (ray->job.tasks / (int)JR_MAX(request->slice_resources->count, 1));
     const char *first_host = jr_json_text_at(json_array_get(nodes, 0), "node_ip");
@@ -117,7 +117,7 @@ static json_t *request_for(const struct jr_ray *ray, const json_t *nodes, int ta
     return body;
 }
 
-int jr_ray_make_requests(struct jr_ray *ray, const json_t *nodes, struct jr_error *err)
+int jr_ray_make_requests(struct jr_ray *ray, struct jr_error *err)
 {
     json_auto_t *packages = json_array();
     if (read_pip(ray->job.request->pip, packages, err) < 0)
@@ -126,6 +126,6 @@ int jr_ray_make_requests(struct jr_ray *ray, const json_t *nodes, struct jr_erro
     ray->mark = jr_format("jaxrun-%016" PRIx64, jr_random());
     ray->requests = json_array();
     for (int task = 0; task < ray->job.tasks; task++)
-        json_array_append_new(ray->requests, request_for(ray, nodes, task, packages));
+        json_array_append_new(ray->requests, request_for(ray, task, packages));
     return 0;
 }

@@ -9,7 +9,9 @@ struct jr_ray_task {
     struct jr_stream stream;
     struct jr_download download;
     char node_id[64]; /* where it ran, and so where its log is */
-    bool has_run, has_ended, is_on_last_read, is_done;
+    char *banner;
+    int64_t stopped_at; /* when Ray first took a stop, or 0 */
+    bool has_run, has_ended, is_on_last_read, is_done, is_left_to_ray;
 };
 
 struct jr_ray {
@@ -18,13 +20,16 @@ struct jr_ray {
     struct jr_kit kit;
     struct jr_strings files; /* of --working-dir */
     char *package, *mark;
-    json_t *requests; /* by task */
+    json_t *nodes, *requests; /* by task */
     struct jr_ray_task *tasks;
     struct jr_endings endings;
 };
 
-/* Makes the package's name, the mark and the requests. `nodes` is by task. */
-JR_CHECKED int jr_ray_make_requests(struct jr_ray *ray, const json_t *nodes, struct jr_error *err);
+/* Makes the package's name, the mark and the requests. */
+JR_CHECKED int jr_ray_make_requests(struct jr_ray *ray, struct jr_error *err);
+
+/* Fails only if interrupted. */
+JR_CHECKED int jr_ray_wait_for_nodes(struct jr_ray *ray, struct jr_error *err);
 
 /* These act on the jobs in `ids`. */
 JR_CHECKED int jr_ray_poll(struct jr_submitted *job, struct jr_progress *progress,

@@ -155,6 +155,16 @@ static void cut_time(struct jr_stream *stream, struct jr_span *line)
         line->len = 0;
 }
 
+static void cut_banner(struct jr_stream *stream, struct jr_span *line)
+{
+    const char *next = stream->banner + stream->banner_seen;
+    size_t len = strcspn(next, "\r\n") + 1;
+    if (*next != '\0' && len <= line->len && memcmp(line->data + line->len - len, next, len) == 0) {
+        stream->banner_seen += len;
+        line->len -= len;
+    }
+}
+
 static void cut_mark(struct jr_stream *stream, struct jr_span *line)
 {
     size_t mark_len = strlen(stream->mark);
@@ -184,6 +194,8 @@ static void take_line(struct jr_relay *relay, struct jr_stream *stream, struct j
     bool ends_line = line.data[line.len - 1] == '\n';
     if (stream->has_times)
         cut_time(stream, &line);
+    if (stream->banner != NULL)
+        cut_banner(stream, &line);
     if (stream->mark != NULL)
         cut_mark(stream, &line);
     stream->is_mid_line = !ends_line;
@@ -198,6 +210,7 @@ void jr_relay_rewind(struct jr_stream *stream)
 {
     jr_buf_clear(&stream->pending);
     stream->has_begun = stream->is_mid_line = false;
+    stream->banner_seen = 0;
     stream->is_catching_up = stream->last_time[0] != '\0';
 }
 

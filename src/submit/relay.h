@@ -14,7 +14,8 @@ struct jr_stream {
     bool is_lead, is_errors;
     /* If set, the log begins after a line that ends in this. MARK=N reports the task's status. */
     const char *mark;
-    bool has_times; /* each line begins with a time and a space, as from kubectl */
+    const char *banner; /* lines of the engine's own, which may come anywhere, once */
+    bool has_times;     /* each line begins with a time and a space, as from kubectl */
 
     bool has_reported;
     int reported_status;
@@ -29,6 +30,7 @@ struct jr_stream {
     int pipe;
     struct jr_buf pending;
     uint64_t position, shown;
+    size_t banner_seen;
     bool has_begun, is_mid_line, is_catching_up, skips_line;
 };
 

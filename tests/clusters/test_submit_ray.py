@@ -45,11 +45,19 @@ class TestRay(EveryEngine):
         first = self.start(jaxrun, *options)
         first.expect("training", 2, PATIENCE)
         second = self.start(jaxrun, "--name", "behind", *options)
-        second.expect("waiting: .*other jobs hold")
+        second.expect(r"waiting: other jobs hold slice0 on 10\.77\.0\.1")
         for job in (second, first):
             job.signal(signal.SIGINT)
             assert job.wait(PATIENCE).status == 130, job
         self.assert_nothing_is_left(jaxrun, "behind")
+
+    def test_a_job_starts_once_its_slice_is_free(self, jaxrun):
+        first = self.start(jaxrun, "-N2", "--slice", "slice0", jaxrun.script(SAVER))
+        first.expect("training", 2, PATIENCE)
+        second = self.start(jaxrun, "-N2", "--slice", "slice0", "--", "echo", "next")
+        second.expect("waiting: other jobs hold")
+        first.signal(signal.SIGINT)
+        assert second.wait(PATIENCE).status == 0 and second.out.count("next") == 2, second
 
     def test_pip(self, jaxrun):
         with zipfile.ZipFile(jaxrun.folder / "tiny-1-py3-none-any.whl", "w") as wheel:

@@ -34,6 +34,7 @@ class RayMock(http.server.ThreadingHTTPServer):
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.nodes = [node(f"127.0.1.{i}", {}) for i in range(1, 5)]
         self.token = None
+        self.obeys_stops = True
         self.room = 1000  # for jobs
         self.jobs, self.packages, self.calls = {}, [], []
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -57,5 +58,6 @@ class RayMock(http.server.ThreadingHTTPServer):
         if name not in self.jobs:
             return 404, "no such job"
         if method == "POST":
-            self.jobs[name]["status"] = "STOPPED"
+            self.jobs[name]["status"] = "STOPPED" if self.obeys_stops else "PENDING"
+            return 200, {"stopped": True}
         return 200, self.jobs.pop(name) if method == "DELETE" else self.jobs[name]
