@@ -3,6 +3,9 @@
 
 #include "base/buf.h"
 
+/* A longer line of output goes out in pieces. A remote task's lines come with their tags. */
+#define JR_MAX_LINE (JR_MIB + 16)
+
 bool jr_starts_with(const char *text, const char *prefix);
 bool jr_ends_with(const char *text, const char *suffix);
 

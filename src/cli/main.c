@@ -23,16 +23,17 @@ static const struct subcommand {
     {JR_COMMAND_RUN, jr_command_run},
 };
 
-/* What follows these words in `args`, or NULL if it does not begin with them. */
-static char **after_words(char **args, const char *words)
+/* The number of these words, or -1 if `args` does not begin with them. */
+static int count_leading(char **args, const char *words)
 {
-    for (; *words != '\0'; args++) {
+    int count = 0;
+    for (; *words != '\0'; count++) {
         struct jr_span word = {words, strcspn(words, " ")};
-        if (*args == NULL || !jr_span_equal(word, jr_span_of(*args)))
-            return NULL;
+        if (args[count] == NULL || !jr_span_equal(word, jr_span_of(args[count])))
+            return -1;
         words += word.len + (words[word.len] == ' ');
     }
-    return args;
+    return count;
 }
 
 /* If one were closed, the next pipe or socket would take its number and get the ranks' output. */
@@ -47,14 +48,14 @@ static void open_standard_streams(void)
 static int dispatch(char **args, const struct jr_briefing *briefing)
 {
     const struct subcommand *chosen = subcommands;
-    char **rest;
-    while ((rest = after_words(args, jr_command_words(chosen->command))) == NULL)
+    int skipped;
+    while ((skipped = count_leading(args, jr_command_words(chosen->command))) < 0)
         chosen++;
 
     struct jr_options options;
     struct jr_error err;
     int status = 0;
-    if (jr_options_parse(chosen->command, rest, &options, &err) < 0) {
+    if (jr_options_parse(chosen->command, args + skipped, &options, &err) < 0) {
         status = jr_error_print(&err);
     } else if (options.help) {
         jr_print_help(chosen->command);

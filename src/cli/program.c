@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "cli/workplace.h"
-#include "ranks/spawn.h"
 
 static const char *search_path(const struct jr_job_config *config)
 {

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "detect/placement.h"
-#include "ranks/spawn.h"
 
 /* Tells the task that the shell starts that the set-up is done, and what PATH was before it. */
 #define SETUP_MARK "JAXRUN_PATH_BEFORE_SETUP"

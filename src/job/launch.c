@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/spawn.h"
 #include "job/agent_state.h"
 #include "job/rank_plan.h"
-#include "ranks/spawn.h"
 
 static bool has_controlling_terminal(void)
 {

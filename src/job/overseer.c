@@ -8,13 +8,13 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "coord/coordinator.h"
 #include "job/remote.h"
 #include "job/scratch.h"
 #include "job/signals.h"
 #include "ranks/children.h"
-#include "ranks/spawn.h"
 
 /* How long the starters that are left may be quiet, once the job is known to be over. */
 #define AFTER_A_LOSS_MS 400

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/spawn.h"
 #include "base/text.h"
-#include "ranks/spawn.h"
 
 #define STARTER_FAILED 255
 

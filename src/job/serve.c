@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/spawn.h"
 #include "io/loop.h"
 #include "io/sockets.h"
 #include "job/endpoint.h"
-#include "ranks/spawn.h"
 #include "report/trace.h"
 
 struct server {

@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/spawn.h"
 #include "job/role.h"
 #include "job/signals.h"
 #include "link/briefing.h"
-#include "ranks/spawn.h"
 
 /* Two pipes, a log, the shim's socket and pidfd, and JAX's socket. */
 #define FILES_PER_RANK 6

@@ -1,10 +1,7 @@
 /* Cutting a rank's output into whole lines, and tagging them. A carriage return ends a line too. */
 #pragma once
 
-#include "base/buf.h"
-
-/* A longer line goes out in pieces. A remote task's lines come with their tags. */
-#define JR_MAX_LINE (JR_MIB + 16)
+#include "base/text.h"
 
 /* Where output stands after some text. */
 enum jr_position { JR_LINE_START, JR_AFTER_RETURN, JR_MID_LINE };

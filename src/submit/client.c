@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
-#include "ranks/spawn.h"
+#include "base/spawn.h"
 #include "submit/interrupts.h"
 
 #define AT_A_TIME 32

@@ -7,10 +7,10 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "detect/placement.h"
 #include "devices/multislice.h"
-#include "ranks/spawn.h"
 #include "submit/interrupts.h"
 #include "submit/json.h"
 

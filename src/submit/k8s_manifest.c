@@ -216,7 +216,7 @@ static json_t *pod_template(const struct layout *layout, int slice, const char *
     json_t *pod = json_pack(
         "{s:s, s:s, s:I, s:[o], s:[{s:s, s:{s:s}}]}", "subdomain", request->name, "restartPolicy",
         "Never", "terminationGracePeriodSeconds",
-        (json_int_t)(request->grace_ms / 1000 + GRACE_MARGIN_S), "containers",
+        (json_int_t)request->grace_ms / 1000 + GRACE_MARGIN_S, "containers",
         container(layout, slice), "volumes", "name", "shm", "emptyDir", "medium", "Memory");
     place_pod(pod, layout, job);
     json_t *pod_labels = labels(request);

@@ -8,7 +8,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "ranks/lines.h"
 #include "submit/interrupts.h"
 
 #define OWN_PREFIX "jaxrun: "

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/spawn.h"
 #include "base/text.h"
-#include "ranks/spawn.h"
 
 /* These pass through a login shell that may be csh or fish, so they have no quote mark, backslash,
  * exclamation mark or newline. Hosts may share a home folder: the first to make the copy fills it.

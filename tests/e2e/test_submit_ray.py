@@ -125,6 +125,15 @@ def test_a_hang_up_leaves_the_job_and_ctrl_c_does_not(jaxrun, ray):
         assert ("ray job stop" in job.err) == bool(left)
 
 
+def test_a_job_that_ray_cannot_withdraw_is_named(jaxrun, ray):
+    ray.obeys_stops = False
+    job = jaxrun.start("submit", "ray", "--name", "stuck", "--", "true")
+    job.expect("submitted")
+    job.signal(signal.SIGINT)
+    assert job.wait().status == 130 and "cannot withdraw stuck-0" in job.said[-1], job
+    assert "DELETE" not in [method for method, *_ in ray.calls]
+
+
 def test_rays_own_failure_is_shown_and_stops_the_rest(jaxrun, ray):
     job = jaxrun.start("submit", "ray", "-N2", "--name", "pip", "--", "true")
     job.expect("submitted")

@@ -1,4 +1,4 @@
-/* Starting a rank's process. */
+/* Starting a process: a rank, or another program. */
 #pragma once
 
 #include <sched.h>

@@ -1,4 +1,4 @@
-#include "ranks/spawn.h"
+#include "base/spawn.h"
 
 #include <dirent.h>
 #include <errno.h>
