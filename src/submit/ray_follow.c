@@ -11,6 +11,9 @@
 #define MESSAGE_LINES 12
 /* How long a job that has not started gets to act on a stop. */
 #define STOP_PENDING_MS 10000
+/* Ray's monitor takes up to 3 s to see that a job has ended. It lists one that was deleted before
+ * then again, as failed. */
+#define MONITOR_MS 4000
 
 /* A job that is gone needs nothing more. */
 static int call_on_job(struct jr_ray *ray, size_t task, const char *method, const char *suffix,
@@ -106,6 +109,8 @@ static int ask(struct jr_ray *ray, size_t index, struct jr_progress *progress, s
     if (task->has_ended) {
         jr_endings_add(&ray->endings, (int)index, status_of(ray, index, facts));
         jr_download_stop(ray->api.http, &task->download);
+        if (task->has_run)
+            ray->may_delete_at = jr_now_ms() + MONITOR_MS;
     }
     return 0;
 }
@@ -154,7 +159,7 @@ int jr_ray_poll(struct jr_submitted *job, struct jr_progress *progress, struct j
     bool repeats_stop = job->is_cancelled || ray->endings.has_stopped_the_rest;
     if (ray->endings.status != 0)
         progress->waiting[0] = '\0';
-    if (!is_over)
+    if (!is_over || (job->is_cancelled && jr_now_ms() < ray->may_delete_at))
         return repeats_stop || jr_endings_must_stop_the_rest(&ray->endings, job)
                    ? jr_ray_stop(job, err)
                    : 0;

@@ -23,6 +23,7 @@ struct jr_ray {
     json_t *nodes, *requests; /* by task */
     struct jr_ray_task *tasks;
     struct jr_endings endings;
+    int64_t may_delete_at;
 };
 
 /* Makes the package's name, the mark and the requests. */

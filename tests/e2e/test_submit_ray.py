@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import subprocess
+import time
 
 import pytest
 from support.ray_mock import RayMock, node
@@ -123,6 +124,16 @@ def test_a_hang_up_leaves_the_job_and_ctrl_c_does_not(jaxrun, ray):
         job.signal(number)
         assert job.wait().status == 128 + number and len(ray.jobs) == left, job
         assert ("ray job stop" in job.err) == bool(left)
+
+
+def test_rays_monitor_gets_its_time_before_a_job_is_deleted(jaxrun, ray):
+    job = jaxrun.start("submit", "ray", "--name", "ran", "--", "true")
+    job.expect("submitted")
+    ray.jobs["ran-0"] |= {"status": "RUNNING", "driver_node_id": "ab"}
+    cancelled_at = time.monotonic()
+    job.signal(signal.SIGINT)
+    assert job.wait().status == 130 and ray.jobs == {}, job
+    assert time.monotonic() - cancelled_at > 3
 
 
 def test_a_job_that_ray_cannot_withdraw_is_named(jaxrun, ray):
