@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,7 +19,8 @@ struct rig {
 
 static struct rig open_rig(void)
 {
-    struct rig rig = {jr_relay_new(true), memfd_create("shown", MFD_CLOEXEC), dup(STDERR_FILENO)};
+    struct rig rig = {jr_relay_new(true), memfd_create("shown", MFD_CLOEXEC),
+                      fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)};
     dup2(rig.file, STDERR_FILENO);
     return rig;
 }
