@@ -6,6 +6,9 @@
 #include "base/strlist.h"
 #include "submit/relay.h"
 
+/* An engine waits this much longer than --grace, for the summary to be written. */
+#define JR_GRACE_MARGIN_S 5
+
 /* Too short for a token, so a job in which it was never filled says so. */
 #define JR_TOKEN_PLACEHOLDER "FILL-IN-A-TOKEN"
 /* A shell command that prints a fresh token. */

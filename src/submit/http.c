@@ -34,7 +34,6 @@ enum {
 #define CONNECT_SECONDS 15L
 #define SILENT_SECONDS 120L
 #define MAX_REPLY (256 * JR_MIB)
-#define BRIEFLY_MS 100
 
 struct done_message {
     int kind;
@@ -210,7 +209,7 @@ void jr_http_pump(struct jr_http *http)
     if (http->downloads == 0)
         jr_wait_briefly((struct pollfd[1]){0}, 0);
     else
-        lib.curl_multi_wait(http->multi, NULL, 0, BRIEFLY_MS, &count);
+        lib.curl_multi_wait(http->multi, NULL, 0, JR_BRIEFLY_MS, &count);
     lib.curl_multi_perform(http->multi, &count);
     for (struct done_message *done; (done = lib.curl_multi_info_read(http->multi, &count));) {
         struct jr_download *download;

@@ -6,8 +6,6 @@
 
 #include "base/text.h"
 
-#define BRIEFLY_MS 100
-
 static int signals = -1, first, count, tolerated;
 
 void jr_interrupts_begin(void)
@@ -58,6 +56,6 @@ void jr_interrupts_defer(void)
 void jr_wait_briefly(struct pollfd *watched, size_t watched_count)
 {
     watched[watched_count] = (struct pollfd){signals, POLLIN};
-    poll(watched, watched_count + 1, BRIEFLY_MS);
+    poll(watched, watched_count + 1, JR_BRIEFLY_MS);
     jr_interrupts_first();
 }

@@ -18,6 +18,8 @@ JR_CHECKED int jr_interrupts_check(struct jr_error *err);
 bool jr_interrupts_are_urgent(void);
 void jr_interrupts_defer(void);
 
-/* As poll(), for a fraction of a second at most. A signal, or a child's end, cuts it short.
+#define JR_BRIEFLY_MS 100
+
+/* As poll(), for JR_BRIEFLY_MS at most. A signal, or a child's end, cuts it short.
  * `watched` has room for one more. */
 void jr_wait_briefly(struct pollfd *watched, size_t count);

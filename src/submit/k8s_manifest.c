@@ -10,8 +10,6 @@
 #define MAX_LABEL 63
 #define RETRIES_PER_POD 6
 #define KEPT_SECONDS (7 * 24 * 3600)
-/* For the summary to be written after the grace period. */
-#define GRACE_MARGIN_S 5
 #define NODE_POOL "cloud.google.com/gke-nodepool"
 
 struct layout {
@@ -216,7 +214,7 @@ static json_t *pod_template(const struct layout *layout, int slice, const char *
     json_t *pod = json_pack(
         "{s:s, s:s, s:I, s:[o], s:[{s:s, s:{s:s}}]}", "subdomain", request->name, "restartPolicy",
         "Never", "terminationGracePeriodSeconds",
-        (json_int_t)request->grace_ms / 1000 + GRACE_MARGIN_S, "containers",
+        (json_int_t)request->grace_ms / 1000 + JR_GRACE_MARGIN_S, "containers",
         container(layout, slice), "volumes", "name", "shm", "emptyDir", "medium", "Memory");
     place_pod(pod, layout, job);
     json_t *pod_labels = labels(request);

@@ -78,6 +78,11 @@ static int status_of(const struct jr_ray *ray, size_t task, const json_t *facts)
     return JR_EXIT_LOST;
 }
 
+static bool has_run(const struct jr_ray_task *task)
+{
+    return task->node_id[0] != '\0';
+}
+
 static void leave_to_ray(struct jr_ray *ray, size_t index)
 {
     ray->tasks[index].has_ended = ray->tasks[index].is_left_to_ray = true;
@@ -104,12 +109,11 @@ static int ask(struct jr_ray *ray, size_t index, struct jr_progress *progress, s
     const char *node_id = jr_json_text_at(facts, "driver_node_id");
     snprintf(task->node_id, sizeof task->node_id, "%.*s", (int)strspn(node_id, "0123456789abcdef"),
              node_id);
-    task->has_run = task->node_id[0] != '\0';
     task->has_ended = !jr_json_is(facts, "status", "RUNNING");
     if (task->has_ended) {
         jr_endings_add(&ray->endings, (int)index, status_of(ray, index, facts));
         jr_download_stop(ray->api.http, &task->download);
-        if (task->has_run)
+        if (has_run(task))
             ray->may_delete_at = jr_now_ms() + MONITOR_MS;
     }
     return 0;
@@ -128,12 +132,12 @@ static void read_log(struct jr_ray *ray, size_t index)
     const char *id = ray->job.ids.items[index];
     if (task->is_done || task->download.handle != NULL)
         return;
-    if (task->is_on_last_read || (task->has_ended && !task->has_run)) {
-        if (task->has_run && !task->download.is_whole)
+    if (task->is_on_last_read || (task->has_ended && !has_run(task))) {
+        if (has_run(task) && !task->download.is_whole)
             jr_log(JR_LOG_WARN, "cannot read the end of the log of %s", id);
         jr_relay_end(ray->job.relay, &task->stream);
         task->is_done = true;
-    } else if (task->has_run &&
+    } else if (has_run(task) &&
                jr_relay_has_room(ray->job.relay, jr_http_downloads(ray->api.http))) {
         JR_AUTO_FREE char *path =
             jr_format("/api/v0/logs/%ssubmission_id=%s&node_id=%s&lines=-1",

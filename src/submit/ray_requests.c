@@ -10,8 +10,6 @@
 #include "submit/ray_state.h"
 
 #define MAX_REQUIREMENTS JR_MIB
-/* For the summary to be written after the grace period. */
-#define GRACE_MARGIN_S 5
 /* Enough of the node's own resource to tie a job to it. */
 #define PIN 0.001
 
@@ -69,7 +67,7 @@ static json_t *variables(const struct jr_submission *request, int slice, const c
     jr_env_set(&env, "RAY_EXPERIMENTAL_NOSET_ROCR_VISIBLE_DEVICES", "1");
     jr_env_set(&env, "RAY_EXPERIMENTAL_NOSET_TPU_VISIBLE_CHIPS", "1");
     jr_env_set(&env, "RAY_JOB_STOP_WAIT_TIME_S", "%" PRId64,
-               request->grace_ms / 1000 + GRACE_MARGIN_S);
+               request->grace_ms / 1000 + JR_GRACE_MARGIN_S);
     if (request->slice_resources->count > 0)
         jr_submit_add_megascale(&env, request, (int)request->slice_resources->count, slice,
                                 first_host);

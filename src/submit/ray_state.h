@@ -11,7 +11,7 @@ struct jr_ray_task {
     char node_id[64]; /* where it ran, and so where its log is */
     char *banner;
     int64_t stopped_at; /* when Ray first took a stop, or 0 */
-    bool has_run, has_ended, is_on_last_read, is_done, is_left_to_ray;
+    bool has_ended, is_on_last_read, is_done, is_left_to_ray;
 };
 
 struct jr_ray {
