@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -10,6 +11,7 @@
 
 /* What Kubernetes shows in a pod's status as the reason for its end. */
 #define TERMINATION_LOG "/dev/termination-log"
+#define LOG_CATCH_UP_SECONDS 1
 
 /* The first whose words match is taken. */
 static const struct subcommand {
@@ -92,12 +94,24 @@ static int follow_briefing(const char *source)
     return status;
 }
 
+/* containerd drops what it has not yet copied to the log when a container ends, and nothing tells
+ * when it has caught up. Our last lines are the ones that name a failure. */
+static void let_the_log_catch_up(void)
+{
+    fflush(stdout);
+    sleep(LOG_CATCH_UP_SECONDS);
+}
+
 int main(int argc, char **argv)
 {
     open_standard_streams();
-    if (getenv("KUBERNETES_SERVICE_HOST") != NULL && getenv("JAXRUN_RANK") == NULL)
+    bool is_in_pod = getenv("KUBERNETES_SERVICE_HOST") != NULL && getenv("JAXRUN_RANK") == NULL;
+    if (is_in_pod)
         jr_log_copy_errors_to(TERMINATION_LOG);
-    if (argc == 3 && strcmp(argv[1], JR_BRIEFING_OPTION) == 0)
-        return follow_briefing(argv[2]);
-    return dispatch(argc > 0 ? argv + 1 : argv, NULL);
+    int status = argc == 3 && strcmp(argv[1], JR_BRIEFING_OPTION) == 0
+                     ? follow_briefing(argv[2])
+                     : dispatch(argc > 0 ? argv + 1 : argv, NULL);
+    if (is_in_pod && getpid() == 1)
+        let_the_log_catch_up();
+    return status;
 }
