@@ -10,6 +10,8 @@ from support.jobs import PROGRAM, PSUM, Processes
 from support.tasks import NODES, TOKEN, WAITER, psum_hosts, waiters
 
 WITH_TOKEN = {"JAXRUN_TOKEN": TOKEN}
+# Left to itself, Slurm passes over a node on which the last test's job is still ending.
+TWO_NODES = ("-N2", "--nodelist=node1,node2")
 STEPS = {
     "one on each host": (["-N3"], NODES),
     "two on each host": (["-N3", "--ntasks-per-node=2"], sorted(NODES * 2)),
@@ -49,7 +51,7 @@ def test_a_psum_in_a_batch_script(jaxrun):
 
 @pytest.mark.parametrize(
     "shell",
-    [["salloc", "-Q", "-N3"], ["salloc", "-Q", "-N1", ":", "-N2", "-n4"]],
+    [["salloc", "-Q", "-N3"], ["salloc", "-Q", "-wnode1", ":", "-wnode2,node3", "-n4"]],
     ids=["plain", "heterogeneous"],
 )
 def test_in_sallocs_shell(jaxrun, shell):
@@ -118,7 +120,7 @@ def gpus_by_rank(output):
     ],
 )
 def test_ranks_get_distinct_gpus(jaxrun, step, options, shares):
-    job = jaxrun.spawn("srun", "-N2", *step, PROGRAM, *options, *SHOW_GPUS, env=ON_GPUS).wait()
+    job = jaxrun.spawn("srun", *TWO_NODES, *step, PROGRAM, *options, *SHOW_GPUS, env=ON_GPUS).wait()
     assert job.status == 0 and gpus_by_rank(job.out) == [
         f"{host} {share}" for host in NODES[:2] for share in shares
     ], job
@@ -129,7 +131,7 @@ def test_ranks_get_distinct_gpus(jaxrun, step, options, shares):
 )
 def test_a_batch_scripts_tasks_get_all_the_jobs_gpus(jaxrun, request_):
     status, out = sbatch(
-        jaxrun, ["-N2", *request_], PROGRAM, "--nproc-per-node", "gpu", *SHOW_GPUS, env=ON_GPUS
+        jaxrun, [*TWO_NODES, *request_], PROGRAM, "--nproc-per-node", "gpu", *SHOW_GPUS, env=ON_GPUS
     )
     assert status == 0 and gpus_by_rank(out) == [
         f"{host} {gpu}" for host in NODES[:2] for gpu in range(4)
