@@ -35,6 +35,7 @@ need_library(nghttp2 nghttp2/nghttp2.h libnghttp2-dev libnghttp2.a nghttp2)
 need_library(protobuf_c protobuf-c/protobuf-c.h libprotobuf-c-dev libprotobuf-c.a protobuf-c)
 need_library(zlib zlib.h zlib1g-dev libz.a z)
 need_library(jansson jansson.h libjansson-dev libjansson.a jansson)
+need_library(pcre2 pcre2.h libpcre2-dev libpcre2-8.a pcre2-8)
 find_path(bsd_INCLUDE bsd/sys/tree.h)
 find_program(PROTOC_C protoc-c)
 if(NOT bsd_INCLUDE OR NOT PROTOC_C)
@@ -77,7 +78,7 @@ target_compile_definitions(core PUBLIC _GNU_SOURCE
 target_compile_options(core PUBLIC -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla
   -Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter -Wno-missing-field-initializers
   -fstack-protector-strong $<$<BOOL:${JAXRUN_WERROR}>:-Werror>)
-target_link_libraries(core PUBLIC uv nghttp2 protobuf_c zlib jansson Threads::Threads
+target_link_libraries(core PUBLIC uv nghttp2 protobuf_c zlib jansson pcre2 Threads::Threads
   ${CMAKE_DL_LIBS} rt)
 if(JAXRUN_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)

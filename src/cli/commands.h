@@ -6,6 +6,8 @@
 int jr_command_run(const struct jr_options *options);
 int jr_command_env(const struct jr_options *options);
 int jr_command_check(const struct jr_options *options);
+int jr_command_status(const struct jr_options *options);
+int jr_command_stacks(const struct jr_options *options);
 int jr_command_serve(const struct jr_options *options);
 int jr_command_submit(const struct jr_options *options);
 int jr_command_submit_without_engine(const struct jr_options *options);

@@ -4,8 +4,11 @@
 
 #include "base/log.h"
 #include "base/rankset.h"
+#include "base/text.h"
 #include "cli/situation.h"
 #include "coord/service.h"
+
+#define DEFAULT_MAX_BACKOFF_MS 10000
 
 /* A host list's slots. Both are 0 if it has none, or an option overrides them. */
 struct slots {
@@ -98,6 +101,40 @@ static int choose_shown_ranks(const char *list, struct jr_job_config *config, st
                : 0;
 }
 
+/* Any other program would run the user's code, and not wait. */
+static bool can_stand_by(const struct jr_options *options)
+{
+    const char *program = options->is_command ? options->operands[0] : "python";
+    const char *obstacle = NULL;
+    if (options->max_restarts <= 0)
+        obstacle = "without --max-restarts";
+    else if (options->wrap != NULL)
+        obstacle = "with --wrap";
+    else if (program != NULL && !jr_starts_with(basename(program), "python"))
+        obstacle = "on a command that is not Python";
+    if (obstacle != NULL)
+        jr_log(JR_LOG_WARN, "--standby has no effect %s", obstacle);
+    return obstacle == NULL;
+}
+
+static int choose_recovery(const struct jr_options *options, struct jr_job_config *config,
+                           struct jr_error *err)
+{
+    config->grace_ms = jr_or_default(options->grace_ms, JR_DEFAULT_GRACE_MS);
+    config->failure_grace_ms = jr_or_default(options->failure_grace_ms, 0);
+    config->max_restarts = (int)jr_or_default(options->max_restarts, 0);
+    config->max_backoff_ms = jr_or_default(options->max_backoff_ms, DEFAULT_MAX_BACKOFF_MS);
+    config->hang_timeout_ms = jr_or_default(options->hang_timeout_ms, 0);
+    config->standby = options->standby && can_stand_by(options);
+    if (options->progress_regex == NULL)
+        return 0;
+    if ((config->progress = jr_pattern_new(options->progress_regex, err)) == NULL)
+        return jr_error_prefix(err, "--progress-regex");
+    if (config->hang_timeout_ms == 0)
+        jr_log(JR_LOG_WARN, "--progress-regex has no effect without --hang-timeout");
+    return 0;
+}
+
 int jr_configure_job(struct jr_situation *situation, struct jr_error *err)
 {
     const struct jr_options *options = situation->options;
@@ -114,12 +151,11 @@ int jr_configure_job(struct jr_situation *situation, struct jr_error *err)
     config->service = (enum jr_service_choice)options->service;
     config->init = (enum jr_init_mode)options->init;
     config->independent = jr_ranks_are_independent(&situation->device_options);
-    config->grace_ms = jr_or_default(options->grace_ms, JR_DEFAULT_GRACE_MS);
-    config->failure_grace_ms = jr_or_default(options->failure_grace_ms, 0);
     config->log_dir = options->log_dir;
     config->tag = (enum jr_tag_mode)options->tag;
-    return choose_size(situation, err) < 0 ? -1
-                                           : choose_shown_ranks(options->show_ranks, config, err);
+    if (choose_recovery(options, config, err) < 0 || choose_size(situation, err) < 0)
+        return -1;
+    return choose_shown_ranks(options->show_ranks, config, err);
 }
 
 static int plan_devices(struct jr_situation *situation, struct jr_error *err)
@@ -143,6 +179,7 @@ static int plan_devices(struct jr_situation *situation, struct jr_error *err)
     for (size_t i = 0; i < config->devices.warnings.count; i++)
         jr_log(JR_LOG_WARN, "%s", config->devices.warnings.items[i]);
     config->local_size = config->devices.rank_count;
+    config->has_tpu_chips = situation->machine.hardware.tpu_chips > 0;
     return 0;
 }
 

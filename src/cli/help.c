@@ -13,6 +13,8 @@ static const char run_usage[] =
     "  jaxrun [options] -- COMMAND [args]\n"
     "  jaxrun env [--json|--shell] [options]   what would run here, and why\n"
     "  jaxrun check [options]                  is this cluster ready for a JAX job?\n"
+    "  jaxrun status [--json] [JOB]            a running job, from any of its hosts\n"
+    "  jaxrun stacks [JOB]                     every rank's Python stack\n"
     "  jaxrun submit slurm|k8s|ray|tpu ...     start it on a cluster, and follow it\n"
     "  jaxrun serve --listen HOST:PORT -n N    the coordination service alone\n";
 
@@ -28,6 +30,14 @@ static const char check_usage[] =
     "\n"
     "Usage:\n"
     "  jaxrun check [options]\n";
+
+static const char live_usage[] =
+    "Shows a job of yours that has a task on this host: its state, or every rank's Python stack.\n"
+    "JOB is its id, or its jaxrun's process id; with one job here, leave it out.\n"
+    "\n"
+    "Usage:\n"
+    "  jaxrun status [--json] [JOB]\n"
+    "  jaxrun stacks [JOB]\n";
 
 static const char run_notes[] =
     "{rank}, {local_rank} and {attempt} are filled in within --env values and --wrap.\n"
@@ -58,9 +68,9 @@ static const char submit_usage[] =
 
 const char *jr_command_words(enum jr_command command)
 {
-    static const char *const by_bit[] = {"",           "serve",        "env",
-                                         "check",      "submit slurm", "submit k8s",
-                                         "submit ray", "submit tpu",   "submit"};
+    static const char *const by_bit[] = {
+        "",           "serve",      "env",    "check",  "submit slurm", "submit k8s",
+        "submit ray", "submit tpu", "submit", "status", "stacks"};
     return by_bit[ffs((int)command) - 1];
 }
 
@@ -81,11 +91,12 @@ static void print_option(const struct jr_option *option)
 
 void jr_print_help(enum jr_command command)
 {
-    fputs(command == JR_COMMAND_RUN     ? run_usage
-          : command == JR_COMMAND_ENV   ? env_usage
-          : command == JR_COMMAND_CHECK ? check_usage
-          : command == JR_COMMAND_SERVE ? serve_usage
-                                        : submit_usage,
+    fputs(command == JR_COMMAND_RUN                           ? run_usage
+          : command == JR_COMMAND_ENV                         ? env_usage
+          : command == JR_COMMAND_CHECK                       ? check_usage
+          : command == JR_COMMAND_SERVE                       ? serve_usage
+          : command & (JR_COMMAND_STATUS | JR_COMMAND_STACKS) ? live_usage
+                                                              : submit_usage,
           stdout);
     if (command == JR_COMMAND_SUBMIT)
         return;

@@ -18,10 +18,11 @@ static const struct subcommand {
     enum jr_command command;
     int (*run)(const struct jr_options *options);
 } subcommands[] = {
-    {JR_COMMAND_ENV, jr_command_env},     {JR_COMMAND_CHECK, jr_command_check},
-    {JR_COMMAND_SERVE, jr_command_serve}, {JR_COMMAND_SLURM, jr_command_submit},
-    {JR_COMMAND_K8S, jr_command_submit},  {JR_COMMAND_RAY, jr_command_submit},
-    {JR_COMMAND_TPU, jr_command_submit},  {JR_COMMAND_SUBMIT, jr_command_submit_without_engine},
+    {JR_COMMAND_ENV, jr_command_env},       {JR_COMMAND_CHECK, jr_command_check},
+    {JR_COMMAND_SERVE, jr_command_serve},   {JR_COMMAND_SLURM, jr_command_submit},
+    {JR_COMMAND_K8S, jr_command_submit},    {JR_COMMAND_RAY, jr_command_submit},
+    {JR_COMMAND_TPU, jr_command_submit},    {JR_COMMAND_SUBMIT, jr_command_submit_without_engine},
+    {JR_COMMAND_STATUS, jr_command_status}, {JR_COMMAND_STACKS, jr_command_stacks},
     {JR_COMMAND_RUN, jr_command_run},
 };
 

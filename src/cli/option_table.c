@@ -11,11 +11,12 @@
 #define RUN (RUN_HERE | JR_ENGINES)
 #define JOB (JOB_HERE | JR_ENGINES)
 #define SERVE JR_COMMAND_SERVE
+#define LIVE (JR_COMMAND_STATUS | JR_COMMAND_STACKS)
 #define AS(kind, field) .type = JR_OPTION_##kind, .offset = offsetof(struct jr_options, field)
 
 /* Rows of one group stand together. */
 const struct jr_option jr_option_table[] = {
-    {JR_COMMAND_ENV, "Form", 0, "json", NULL, "for programs", AS(SWITCH, json)},
+    {JR_COMMAND_ENV | JR_COMMAND_STATUS, "Form", 0, "json", NULL, "for programs", AS(SWITCH, json)},
     {JR_COMMAND_ENV, "Form", 0, "shell", NULL, "one rank's device settings, for eval",
      AS(SWITCH, shell)},
 
@@ -119,9 +120,19 @@ const struct jr_option jr_option_table[] = {
      AS(TEXT, matmul_precision)},
     {JOB, "JAX", 0, "allocator", "NAME", "for GPU memory, such as cuda_async", AS(TEXT, allocator)},
 
-    {JOB, "Stopping", 0, "grace", "T", "from a stop signal to SIGKILL (30s)",
+    {RUN, "Failures", 0, "max-restarts", "R", "restart all ranks after a failure, this often (0)",
+     AS(COUNT, max_restarts), 0, JR_MAX_RESTARTS},
+    {RUN, "Failures", 0, "standby", NULL, "keep the next ranks waiting, with JAX imported",
+     AS(SWITCH, standby)},
+    {RUN, "Failures", 0, "max-backoff", "T", "most time between attempts that fail quickly (10s)",
+     AS(DURATION, max_backoff_ms)},
+    {JOB, "Failures", 0, "hang-timeout", "T", "fail when no rank makes progress for this long",
+     AS(DURATION, hang_timeout_ms), 1},
+    {RUN, "Failures", 0, "progress-regex", "RE", "only lines that match count as progress",
+     AS(TEXT, progress_regex)},
+    {JOB, "Failures", 0, "grace", "T", "from a stop signal to SIGKILL (30s)",
      AS(DURATION, grace_ms)},
-    {JOB, "Stopping", 0, "failure-grace", "T", "from SIGTERM to SIGKILL after a failure (0)",
+    {JOB, "Failures", 0, "failure-grace", "T", "from SIGTERM to SIGKILL after a failure (0)",
      AS(DURATION, failure_grace_ms)},
 
     {SERVE, "Service", 0, "listen", "HOST:PORT", "where to listen; port 0 takes a free one",
@@ -147,7 +158,7 @@ const struct jr_option jr_option_table[] = {
     {JOB | SERVE, "Output", 0, "log-level", "error|warn|info|debug", "jaxrun's own messages (warn)",
      AS(CHOICE, log_level)},
 
-    {JOB | SERVE | JR_COMMAND_SUBMIT, "Other", 'h', "help", NULL, "show this help",
+    {JOB | SERVE | LIVE | JR_COMMAND_SUBMIT, "Other", 'h', "help", NULL, "show this help",
      AS(SWITCH, help)},
     {JOB | SERVE, "Other", 0, "version", NULL, "show the version", AS(SWITCH, version)},
 };

@@ -14,6 +14,8 @@ enum jr_command {
     JR_COMMAND_RAY = 64,
     JR_COMMAND_TPU = 128,
     JR_COMMAND_SUBMIT = 256, /* with no engine */
+    JR_COMMAND_STATUS = 512,
+    JR_COMMAND_STACKS = 1024,
 };
 
 #define JR_ENGINES (JR_COMMAND_SLURM | JR_COMMAND_K8S | JR_COMMAND_RAY | JR_COMMAND_TPU)
@@ -27,14 +29,14 @@ struct jr_options {
     enum jr_command command;
     int64_t ranks, ranks_per_task, tasks, task, interactive;
     int64_t devices_per_proc, slot, num_slices, slice_id, megascale_port;
-    int64_t grace_ms, failure_grace_ms;
+    int64_t grace_ms, failure_grace_ms, max_restarts, max_backoff_ms, hang_timeout_ms;
     int64_t join_timeout_ms, heartbeat_timeout_ms, shutdown_timeout_ms;
     int service, init, platform, tpu_env, tag, log_level;
     const char *python, *module, *wrap, *job_id, *show_ranks, *log_dir, *listen;
     const char *hosts, *hostfile, *working_dir, *setup, *coordinator, *token_file;
-    const char *visible_devices, *prng, *matmul_precision, *allocator;
+    const char *visible_devices, *prng, *matmul_precision, *allocator, *progress_regex;
     struct jr_strings env;
-    bool independent, no_pin, custom_prng, json, shell, recoverable, help, version;
+    bool standby, independent, no_pin, custom_prng, json, shell, recoverable, help, version;
 
     const char *name, *partition, *account, *time, *image, *namespace, *tpu_type, *patch;
     const char *address, *zone, *project;

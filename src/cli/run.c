@@ -4,7 +4,7 @@
 #include "cli/joining.h"
 #include "cli/program.h"
 #include "cli/workplace.h"
-#include "job/task.h"
+#include "job/task_process.h"
 
 static int configure_task(struct jr_situation *situation, jr_choose_fn *choose,
                           struct jr_error *err)

@@ -13,6 +13,7 @@ struct jr_barrier {
 
     bool *arrived; /* by index in the group; NULL between rounds */
     int missing;
+    int64_t opened_at;
     struct jr_calls calls;
     struct jr_alarm alarm;
     LIST_ENTRY(jr_barrier) open_link;
@@ -74,12 +75,29 @@ static void refuse(struct jr_service *service, struct jr_caller caller, struct j
                                 .counter = counter});
 }
 
+/* By rank. The caller frees it. */
+static bool *missing_ranks(const struct jr_service *service, const struct jr_barrier *barrier)
+{
+    bool *missing = jr_alloc((size_t)service->size, sizeof *missing);
+    for (int i = 0; i < barrier->group.count; i++)
+        missing[jr_group_rank_at(&barrier->group, i)] = !barrier->arrived[i];
+    return missing;
+}
+
+void jr_service_visit_barriers(const struct jr_service *service, int limit,
+                               void (*visit)(void *ctx, struct jr_open_barrier barrier), void *ctx)
+{
+    for (const struct jr_barrier *barrier = LIST_FIRST(&service->open_barriers);
+         barrier != NULL && limit-- > 0; barrier = LIST_NEXT(barrier, open_link)) {
+        JR_AUTO_FREE bool *missing = missing_ranks(service, barrier);
+        visit(ctx, (struct jr_open_barrier){barrier->node.key, barrier->opened_at, missing});
+    }
+}
+
 static void on_timeout(struct jr_service *service, struct jr_alarm *alarm)
 {
     struct jr_barrier *barrier = JR_CONTAINER(alarm, struct jr_barrier, alarm);
-    JR_AUTO_FREE bool *late = jr_alloc((size_t)service->size, sizeof *late);
-    for (int i = 0; i < barrier->group.count; i++)
-        late[jr_group_rank_at(&barrier->group, i)] = !barrier->arrived[i];
+    JR_AUTO_FREE bool *late = missing_ranks(service, barrier);
     JR_AUTO_BUF struct jr_buf reason = {0};
     jr_buf_add_text(&reason, "Barrier timed out. Still missing: ");
     jr_rankset_describe(&reason, late, service->size);
@@ -102,6 +120,7 @@ static void open_round(struct jr_service *service, struct jr_barrier *barrier, i
     barrier->has_result = false;
     barrier->arrived = jr_alloc((size_t)barrier->group.count, sizeof *barrier->arrived);
     barrier->missing = barrier->group.count;
+    barrier->opened_at = service->now;
     LIST_INSERT_HEAD(&service->open_barriers, barrier, open_link);
     jr_alarm_start(service, &barrier->alarm, timeout_ms, on_timeout);
     if (service->options.recoverable)

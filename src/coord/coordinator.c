@@ -10,9 +10,11 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/rankset.h"
 #include "base/text.h"
 #include "coord/blame.h"
 #include "coord/echoes.h"
+#include "coord/watchdog.h"
 
 enum phase { RUNNING, SETTLING, STOPPING, FINISHED };
 
@@ -20,7 +22,7 @@ struct rank {
     int task;
     int joins;       /* how often it was claimed */
     bool has_failed; /* and is on its way out by itself */
-    bool ended;
+    bool has_left, ended;
 };
 
 struct task {
@@ -32,6 +34,7 @@ struct jr_coordinator {
     struct jr_coordinator_hooks hooks;
     struct jr_service *service;
     struct jr_blame *blame;
+    struct jr_watchdog *watchdog;
     struct rank *ranks;
     struct task *tasks;
     int64_t began, now;
@@ -39,6 +42,8 @@ struct jr_coordinator {
     int joins;                   /* the most of any rank */
     struct jr_claim first_claim; /* of the latest round of joining */
     int earliest_quitter;        /* the ended rank with the fewest joins, or -1 */
+    int left_count;              /* of the ranks that have left the job or ended */
+    int64_t warn_of_stragglers_at;
 
     enum phase phase;
     int unpolled, busy_tasks;
@@ -60,9 +65,18 @@ static void say(struct jr_coordinator *co, enum jr_log_level level, const char *
     co->hooks.say(co->hooks.ctx, level, text);
 }
 
-static void order_all(struct jr_coordinator *co, struct jr_order order)
+static int job_status(const struct jr_coordinator *co)
 {
-    order.status = co->verdict.status;
+    const struct jr_verdict *verdict = &co->verdict;
+    if (verdict->cause == NULL || !co->config.may_restart)
+        return verdict->status;
+    return verdict->stop_signal != 0 ? JR_EXIT_SIGNAL_BASE + verdict->stop_signal : 0;
+}
+
+static void order_all(void *ctx, struct jr_order order)
+{
+    struct jr_coordinator *co = ctx;
+    order.status = job_status(co);
     for (int task = 0; task < co->config.tasks; task++)
         co->hooks.order(co->hooks.ctx, task, &order);
 }
@@ -185,6 +199,12 @@ static void on_service_reply(void *ctx, struct jr_caller caller, const struct jr
     co->hooks.reply(co->hooks.ctx, caller, reply);
 }
 
+static void on_surveyed(void *ctx, const char *stacks)
+{
+    struct jr_coordinator *co = ctx;
+    co->hooks.surveyed(co->hooks.ctx, stacks);
+}
+
 static void on_let_down(void *ctx, int rank, int absent)
 {
     struct jr_coordinator *co = ctx;
@@ -210,6 +230,34 @@ static void check_for_stranded_ranks(struct jr_coordinator *co)
     }
 }
 
+static void mark_left(struct jr_coordinator *co, int rank, bool has_left)
+{
+    bool is_first = co->left_count == 0;
+    co->left_count += has_left - co->ranks[rank].has_left;
+    co->ranks[rank].has_left = has_left;
+    if (co->left_count == 0 || co->config.independent)
+        co->warn_of_stragglers_at = JR_NEVER;
+    else if (is_first)
+        co->warn_of_stragglers_at = co->now + JR_STRAGGLING_MS;
+}
+
+static void warn_of_stragglers(struct jr_coordinator *co)
+{
+    co->warn_of_stragglers_at = JR_NEVER;
+    JR_AUTO_FREE bool *running = jr_alloc((size_t)co->config.size, sizeof *running);
+    for (int rank = 0; rank < co->config.size; rank++)
+        running[rank] = !co->ranks[rank].has_left;
+    JR_AUTO_BUF struct jr_buf stragglers = {0};
+    JR_AUTO_BUF struct jr_buf finished = {0};
+    int count = jr_rankset_describe(&stragglers, running, co->config.size);
+    for (int rank = 0; rank < co->config.size; rank++)
+        running[rank] = !running[rank];
+    jr_rankset_describe(&finished, running, co->config.size);
+    if (count > 0)
+        say(co, JR_LOG_WARN, "%s still running %s after %s ended; jaxrun stacks shows where",
+            stragglers.data, jr_duration_text(JR_STRAGGLING_MS).text, finished.data);
+}
+
 static void on_claim(struct jr_coordinator *co, const struct jr_event *event)
 {
     const struct jr_claim *claim = event->claim;
@@ -226,6 +274,7 @@ static void on_claim(struct jr_coordinator *co, const struct jr_event *event)
     }
     if (claim->stock == co->first_claim.stock) {
         rank->joins++;
+        mark_left(co, event->rank, false);
         jr_blame_rank_back(co->blame, event->rank);
         if (event->rank == 0) /* whose options JAX's own service would have */
             jr_service_configure(co->service, claim->options);
@@ -255,6 +304,7 @@ static void on_rank_failed(struct jr_coordinator *co, const struct jr_event *eve
 static void on_rank_ended(struct jr_coordinator *co, int rank)
 {
     co->ranks[rank].ended = true;
+    mark_left(co, rank, true);
     if (co->earliest_quitter < 0 || co->ranks[rank].joins < co->ranks[co->earliest_quitter].joins)
         co->earliest_quitter = rank;
     check_for_stranded_ranks(co);
@@ -264,6 +314,8 @@ static void on_stop_signal(struct jr_coordinator *co, int signo)
 {
     bool impatient = signo == SIGQUIT || signo == SIGKILL || (signo == SIGINT && co->interrupted);
     co->interrupted |= signo == SIGINT;
+    if (co->verdict.stop_signal == 0)
+        co->verdict.stop_signal = signo;
     const struct jr_failure *cause = jr_blame_cause(co->blame);
     if (co->phase == SETTLING && !cause->is_communication && !died_of_stop_signal(cause))
         decide_failure(co);
@@ -305,10 +357,10 @@ static void on_signal(struct jr_coordinator *co, int task, int signo)
 {
     if (jr_is_echo(&co->echoes[signo], co->now, task, co->config.tasks))
         return;
-    if (signo == SIGUSR1 || signo == SIGUSR2)
-        signal_all(co, signo, -1);
-    else
+    if (jr_signal_stops_job(signo))
         on_stop_signal(co, signo);
+    else
+        signal_all(co, signo, -1);
 }
 
 static void on_task_lost(struct jr_coordinator *co, const struct jr_event *event)
@@ -325,9 +377,25 @@ static void on_task_lost(struct jr_coordinator *co, const struct jr_event *event
     mark_done(co, event->task);
 }
 
+static void watch_over_ranks(struct jr_coordinator *co)
+{
+    if (co->phase != RUNNING || co->busy_tasks == 0) {
+        jr_watchdog_stand_down(co->watchdog);
+        co->warn_of_stragglers_at = JR_NEVER;
+    }
+    if (co->now >= co->warn_of_stragglers_at)
+        warn_of_stragglers(co);
+    struct jr_failure *hang = jr_watchdog_advance(co->watchdog, co->now);
+    if (hang != NULL) {
+        add_failure(co, hang);
+        begin_settling(co);
+    }
+}
+
 /* Takes every step that is due. */
 static void advance(struct jr_coordinator *co)
 {
+    watch_over_ranks(co);
     if (co->busy_tasks == 0 && jr_blame_cause(co->blame) != NULL)
         begin_settling(co); /* a failure that the other ranks outlived */
     if (co->phase == SETTLING && cause_is_settled(co))
@@ -352,13 +420,18 @@ void jr_coordinator_event(struct jr_coordinator *co, int64_t now, const struct j
     co->now = now;
     if (jr_event_is_of_a_rank(event->kind))
         co->ranks[event->rank].task = event->task;
+    jr_watchdog_event(co->watchdog, now, event);
     switch (event->kind) {
     case JR_EVENT_RANK_STARTED:
+    case JR_EVENT_RANK_STACK:
+    case JR_EVENT_IDLE:
+    case JR_EVENT_STACKS_SENT:
         break;
     case JR_EVENT_RANK_CLAIMED:
         on_claim(co, event);
         break;
     case JR_EVENT_RANK_LEFT:
+        mark_left(co, event->rank, true);
         jr_blame_rank_left(co->blame, stamp(co, jr_failure_copy(event->failure)));
         break;
     case JR_EVENT_RANK_RELEASED:
@@ -409,9 +482,12 @@ int64_t jr_coordinator_deadline(struct jr_coordinator *co)
 {
     int64_t own = co->phase == SETTLING   ? settling_deadline(co)
                   : co->phase == STOPPING ? JR_MIN(co->kill_at, co->kill_culprit_at)
-                                          : JR_NEVER;
+                                          : co->warn_of_stragglers_at;
+    if (co->phase == FINISHED)
+        return JR_NEVER;
     int64_t service = jr_service_deadline(co->service);
-    return JR_MIN(own, service);
+    int64_t watchdog = jr_watchdog_deadline(co->watchdog);
+    return JR_MIN(own, JR_MIN(service, watchdog));
 }
 
 void jr_coordinator_tick(struct jr_coordinator *co, int64_t now)
@@ -419,6 +495,32 @@ void jr_coordinator_tick(struct jr_coordinator *co, int64_t now)
     co->now = now;
     jr_service_tick(co->service, now);
     advance(co);
+}
+
+void jr_coordinator_request_survey(struct jr_coordinator *co, int64_t now)
+{
+    jr_watchdog_request_survey(co->watchdog, now);
+}
+
+enum jr_rank_state jr_coordinator_rank_state(const struct jr_coordinator *co, int rank)
+{
+    const struct rank *known = &co->ranks[rank];
+    if (known->ended)
+        return JR_RANK_ENDED;
+    if (known->joins < JR_MAX(co->joins, 1) &&
+        (!co->first_claim.options.recoverable || known->joins == 0))
+        return JR_RANK_NOT_JOINED;
+    return known->has_left || known->has_failed ? JR_RANK_LEAVING : JR_RANK_JOINED;
+}
+
+bool jr_coordinator_task_is_done(const struct jr_coordinator *co, int task)
+{
+    return co->tasks[task].done;
+}
+
+const struct jr_service *jr_coordinator_service(const struct jr_coordinator *co)
+{
+    return co->service;
 }
 
 const struct jr_verdict *jr_coordinator_verdict(const struct jr_coordinator *co)
@@ -436,6 +538,9 @@ struct jr_coordinator *jr_coordinator_new(int64_t now, struct jr_coordinator_con
         config.size, config.incarnation,
         (struct jr_service_hooks){co, on_service_reply, on_service_failed, on_let_down});
     co->blame = jr_blame_new(config.size);
+    co->watchdog = jr_watchdog_new(now, config.size, config.tasks, config.hang_timeout_ms,
+                                   (struct jr_watchdog_hooks){co, order_all, on_surveyed});
+    co->warn_of_stragglers_at = JR_NEVER;
     co->ranks = jr_alloc((size_t)config.size, sizeof *co->ranks);
     co->tasks = jr_alloc((size_t)config.tasks, sizeof *co->tasks);
     co->began = co->now = now;
@@ -452,6 +557,7 @@ void jr_coordinator_free(struct jr_coordinator *co)
         return;
     jr_service_free(co->service);
     jr_blame_free(co->blame);
+    jr_watchdog_free(co->watchdog);
     jr_failure_free(co->verdict.cause);
     free(co->verdict.stopped);
     for (size_t i = 0; i < JR_COUNT(co->echoes); i++)

@@ -1,5 +1,5 @@
-/* The job's state machine: it serves the ranks' calls, decides when and why the job ends, and
- * tells the agents. No sockets, and time is an argument. */
+/* One attempt's state machine: it serves the ranks' calls, decides when and why the attempt ends,
+ * and tells the agents. No sockets, and time is an argument. */
 #pragma once
 
 #include "base/log.h"
@@ -9,14 +9,18 @@
 #define JR_BLAME_WINDOW_MS 250
 /* How long a rank that has failed may take over its exit handlers, at least. */
 #define JR_EXIT_ALLOWANCE_MS 2000
+/* How long ranks may run on after one has ended, before that is worth a warning. */
+#define JR_STRAGGLING_MS 30000
 
 struct jr_coordinator_config {
     int size, tasks, lead;
     int64_t grace_ms, failure_grace_ms;
     int64_t silence_ms; /* after which a task that says nothing is reported lost */
     uint64_t incarnation;
-    bool stock;       /* until a rank says otherwise */
-    bool independent; /* a rank's failure leaves the others running */
+    bool stock;              /* until a rank says otherwise */
+    bool independent;        /* a rank's failure leaves the others running */
+    bool may_restart;        /* so a failure does not give the job its status */
+    int64_t hang_timeout_ms; /* 0 for none */
 };
 
 /* Hooks must not call back into the coordinator. */
@@ -25,6 +29,7 @@ struct jr_coordinator_hooks {
     jr_reply_fn *reply;
     void (*order)(void *ctx, int task, const struct jr_order *order);
     void (*say)(void *ctx, enum jr_log_level level, const char *text);
+    void (*surveyed)(void *ctx, const char *stacks);
 };
 
 struct jr_coordinator;
@@ -43,6 +48,15 @@ void jr_coordinator_event(struct jr_coordinator *coordinator, int64_t now,
 /* When jr_coordinator_tick() is next due, or JR_NEVER. */
 int64_t jr_coordinator_deadline(struct jr_coordinator *coordinator);
 void jr_coordinator_tick(struct jr_coordinator *coordinator, int64_t now);
+
+/* Leads to a call of `surveyed`, unless the attempt ends first. */
+void jr_coordinator_request_survey(struct jr_coordinator *coordinator, int64_t now);
+
+enum jr_rank_state { JR_RANK_NOT_JOINED, JR_RANK_JOINED, JR_RANK_LEAVING, JR_RANK_ENDED };
+
+enum jr_rank_state jr_coordinator_rank_state(const struct jr_coordinator *coordinator, int rank);
+bool jr_coordinator_task_is_done(const struct jr_coordinator *coordinator, int task);
+const struct jr_service *jr_coordinator_service(const struct jr_coordinator *coordinator);
 
 /* Final once JR_ORDER_FINISH has gone out. */
 const struct jr_verdict *jr_coordinator_verdict(const struct jr_coordinator *coordinator);

@@ -15,6 +15,7 @@ struct jr_failure *jr_failure_copy(const struct jr_failure *failure)
     copy->detail = jr_strdup(failure->detail);
     copy->traceback = jr_strdup(failure->traceback);
     copy->frames = jr_strdup(failure->frames);
+    copy->others = jr_strdup(failure->others);
     copy->hint = jr_strdup(failure->hint);
     return copy;
 }
@@ -26,6 +27,7 @@ void jr_failure_free(struct jr_failure *failure)
     free(failure->detail);
     free(failure->traceback);
     free(failure->frames);
+    free(failure->others);
     free(failure->hint);
     free(failure);
 }

@@ -14,16 +14,17 @@ enum jr_failure_kind {
 
 struct jr_failure {
     enum jr_failure_kind kind;
-    int rank; /* -1 for a lost task */
-    int task;
+    int rank;              /* -1 for a lost task, or a hang with no culprit */
+    int task;              /* -1 for such a hang */
     int status;            /* what jaxrun exits with, if this is the cause */
     bool is_communication; /* it only says that some other process is missing */
-    int64_t after_ms;      /* since the job began */
+    int64_t after_ms;      /* since the attempt began */
 
     /* Owned. All but `detail` may be NULL. */
     char *detail;    /* "ValueError: bad batch" */
     char *traceback; /* as Python prints it */
     char *frames;    /* the innermost lines of the user's code, outermost first */
+    char *others;    /* in a hang, lines that say where the other ranks are */
     char *hint;      /* what to do next */
 };
 

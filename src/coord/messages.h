@@ -3,6 +3,7 @@
 
 #include "coord/failure.h"
 #include "coord/service.h"
+#include "coord/stacks.h"
 
 /* A process asks to hold a rank. */
 struct jr_claim {
@@ -19,8 +20,11 @@ enum jr_event_kind {
     JR_EVENT_RANK_RELEASED, /* rank: the process that held it is gone, if not its wrapper */
     JR_EVENT_RANK_SILENT,   /* rank */
     JR_EVENT_RANK_FAILED,   /* rank, failure; the process may still be exiting */
+    JR_EVENT_RANK_STACK,    /* rank, serial, activity, and the stack as text */
     JR_EVENT_RANK_ENDED,    /* rank, status */
     JR_EVENT_POLLED,        /* the task has reported every death that had begun by the poll */
+    JR_EVENT_IDLE,          /* idle_ms: how long none of its ranks has made progress */
+    JR_EVENT_STACKS_SENT,   /* serial */
     JR_EVENT_SIGNAL,        /* signo: the task received it */
     JR_EVENT_WARNING,       /* text, from a shim; only the job's first is shown */
     JR_EVENT_TASK_DONE,     /* no process of the task is left */
@@ -35,17 +39,23 @@ struct jr_event {
     const struct jr_claim *claim;
     const struct jr_failure *failure;
     const char *text;
+    int64_t idle_ms;
+    int serial; /* as in the order */
+    enum jr_activity activity;
 };
 
 bool jr_event_is_of_a_rank(enum jr_event_kind kind);
 bool jr_signal_is_passed_on(int signo);
+bool jr_signal_stops_job(int signo);
 
 enum jr_order_kind {
     JR_ORDER_ADMIT,  /* rank: its claim is granted */
     JR_ORDER_REFUSE, /* rank, reason */
     JR_ORDER_POLL,
-    JR_ORDER_SIGNAL, /* signo, to every rank but `rank`, which may be -1 */
-    JR_ORDER_KILL,   /* every process, but those of `rank`, which may be -1 */
+    JR_ORDER_SEND_IDLE,
+    JR_ORDER_SEND_STACKS, /* serial */
+    JR_ORDER_SIGNAL,      /* signo, to every rank but `rank`, which may be -1 */
+    JR_ORDER_KILL,        /* every process, but those of `rank`, which may be -1 */
     JR_ORDER_FINISH,
 };
 
@@ -54,6 +64,7 @@ struct jr_order {
     int rank, signo;
     int status; /* the job's, once it is decided; else 0 */
     char reason[256];
+    int serial;
 };
 
 enum jr_outcome {
@@ -65,11 +76,12 @@ enum jr_outcome {
 
 enum jr_outcome jr_outcome_of_signal(int signo);
 
-/* How the job ends. */
+/* How an attempt ends, and with the last one, the job. */
 struct jr_verdict {
     enum jr_outcome outcome;
     int status;
     struct jr_failure *cause; /* NULL unless it failed */
     bool *stopped;            /* by rank: jaxrun ended it because of the cause. May be NULL */
     bool stock;               /* it ran on JAX's own service */
+    int stop_signal;          /* the first that came, even after a failure; else 0 */
 };

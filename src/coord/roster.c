@@ -13,6 +13,7 @@ static void seat(struct jr_roster *roster, const struct jr_hello *hello)
                                                   .instance = hello->instance,
                                                   .local_size = hello->local_size,
                                                   .size = hello->size};
+    roster->seated_count++;
     free(roster->hosts[hello->task]);
     roster->hosts[hello->task] = jr_strdup(hello->host);
 }
@@ -61,7 +62,13 @@ int jr_roster_check_job(const char *lead_id, int lead_tasks, const char *task_id
                               "each job a port of its own");
 }
 
-static int check(const struct jr_roster *roster, const struct jr_hello *hello, struct jr_error *why)
+bool jr_roster_is_seated(const struct jr_roster *roster, int task)
+{
+    return roster->seats[task].state == JR_SEAT_TAKEN || roster->seats[task].state == JR_SEAT_READY;
+}
+
+static int check_job(const struct jr_roster *roster, const struct jr_hello *hello,
+                     struct jr_error *why)
 {
     if (jr_roster_check_job(roster->job_id, roster->tasks, hello->job_id, hello->tasks, why) < 0)
         return -1;
@@ -74,11 +81,16 @@ static int check(const struct jr_roster *roster, const struct jr_hello *hello, s
                      roster->size, hello->size);
         return jr_error_hint(why, SAME_COUNTS_HINT);
     }
+    return 0;
+}
+
+static int check_seat(const struct jr_roster *roster, const struct jr_hello *hello,
+                      struct jr_error *why)
+{
     /* A task that lost its connection may be back before the lead has noticed. */
-    const struct jr_seat *taken = &roster->seats[hello->task];
-    bool is_free = taken->state == JR_SEAT_EMPTY || taken->state == JR_SEAT_LOST ||
-                   (taken->instance == hello->instance && hello->task != roster->lead);
-    if (is_free)
+    bool is_back =
+        roster->seats[hello->task].instance == hello->instance && hello->task != roster->lead;
+    if (is_back || !jr_roster_is_seated(roster, hello->task))
         return 0;
     jr_error_set(why, JR_EXIT_LOST, "a duplicate index: task %d has already joined, from %s",
                  hello->task, roster->hosts[hello->task]);
@@ -88,10 +100,13 @@ static int check(const struct jr_roster *roster, const struct jr_hello *hello, s
 enum jr_admission jr_roster_admit(struct jr_roster *roster, const struct jr_hello *hello,
                                   struct jr_error *why)
 {
-    if (check(roster, hello, why) < 0)
+    if (check_job(roster, hello, why) < 0)
         return JR_REFUSED;
+    if (check_seat(roster, hello, why) < 0)
+        return roster->expects_replacements && hello->task != roster->lead ? JR_NOT_NOW
+                                                                           : JR_REFUSED;
     if (roster->is_formed) {
-        jr_error_set(why, JR_EXIT_LOST, "it is ending a job that has lost this task");
+        jr_error_set(why, JR_EXIT_LOST, "it is ending an attempt that has lost this task");
         return JR_NOT_NOW;
     }
     seat(roster, hello);
@@ -109,6 +124,7 @@ bool jr_roster_mark_ready(struct jr_roster *roster, int task)
 
 void jr_roster_vacate(struct jr_roster *roster, int task)
 {
+    roster->seated_count -= jr_roster_is_seated(roster, task);
     roster->ready_count -= roster->seats[task].state == JR_SEAT_READY;
     roster->seats[task].state = roster->is_formed ? JR_SEAT_LOST : JR_SEAT_EMPTY;
 }
@@ -132,9 +148,20 @@ int jr_roster_form(struct jr_roster *roster, struct jr_error *err)
             return jr_error_hint(err, SAME_COUNTS_HINT);
         }
     }
+    for (int task = 0; task < roster->tasks; task++)
+        roster->seats[task].size = size;
     roster->size = size;
     roster->is_formed = true;
     return 0;
+}
+
+void jr_roster_reopen(struct jr_roster *roster)
+{
+    for (int task = 0; task < roster->tasks; task++)
+        roster->seats[task].state =
+            jr_roster_is_seated(roster, task) ? JR_SEAT_TAKEN : JR_SEAT_EMPTY;
+    roster->ready_count = 0;
+    roster->is_formed = false;
 }
 
 bool jr_roster_has_rank(const struct jr_roster *roster, int task, int rank)

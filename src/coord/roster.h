@@ -6,6 +6,8 @@
 /* The longest job id or host name. */
 #define JR_MAX_NAME 255
 
+#define JR_MAX_RESTARTS 1000000000
+
 #define JR_DUPLICATE_HINT "give each task its own --node-rank, and each job its own --job-id"
 
 /* How a task introduces itself. Strings are borrowed. */
@@ -16,6 +18,7 @@ struct jr_hello {
     int local_size;
     uint64_t instance;   /* tells one process from another with the same index */
     int64_t patience_ms; /* how much longer it would wait for the job to form */
+    int next_attempt;    /* above 0 if it has run ranks of this job */
 };
 
 enum jr_admission { JR_ADMITTED, JR_REFUSED, JR_NOT_NOW };
@@ -40,9 +43,10 @@ struct jr_roster {
     int tasks, lead;
     int size; /* -1 until known */
     struct jr_seat *seats;
-    char **hosts; /* by task; NULL where unknown */
-    int ready_count;
+    char **hosts;                  /* by task; NULL where unknown */
+    int seated_count, ready_count; /* the ready are seated too */
     bool is_formed;
+    bool expects_replacements; /* so a seat's holder may be dead, and not yet known to be */
 };
 
 /* Seats the lead. `expected_hosts`, by task, may be NULL or hold NULLs. */
@@ -64,4 +68,8 @@ void jr_roster_vacate(struct jr_roster *roster, int task);
 /* Numbers the ranks, once all tasks are ready. Fails if they do not add up. */
 JR_CHECKED int jr_roster_form(struct jr_roster *roster, struct jr_error *err);
 
+/* For the next attempt: lost tasks' seats are empty, and the others must get ready again. */
+void jr_roster_reopen(struct jr_roster *roster);
+
+bool jr_roster_is_seated(const struct jr_roster *roster, int task);
 bool jr_roster_has_rank(const struct jr_roster *roster, int task, int rank);

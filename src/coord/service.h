@@ -51,6 +51,17 @@ void jr_service_rank_silent(struct jr_service *service, int rank);
  * how it ended, and decides. */
 void jr_service_rank_gone(struct jr_service *service, int rank);
 
+/* A barrier at which ranks wait. Pointers are borrowed for the length of the call. */
+struct jr_open_barrier {
+    struct jr_span id;
+    int64_t opened_at;
+    const bool *missing; /* by rank */
+};
+
+/* Shows at most `limit` of them, the newest first. */
+void jr_service_visit_barriers(const struct jr_service *service, int limit,
+                               void (*visit)(void *ctx, struct jr_open_barrier barrier), void *ctx);
+
 /* When jr_service_tick() is next due, or JR_NEVER. */
 int64_t jr_service_deadline(struct jr_service *service);
 void jr_service_tick(struct jr_service *service, int64_t now);

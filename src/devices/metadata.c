@@ -115,8 +115,8 @@ static int refuse(const struct jr_metadata_server *server, const char *key, cons
                               "use this host alone with --independent");
 }
 
-int jr_metadata_get(const struct jr_metadata_server *server, const char *key, bool required,
-                    char **value, struct jr_error *err)
+static int get(const struct jr_metadata_server *server, const char *folder, const char *key,
+               bool required, char **value, struct jr_error *err)
 {
     *value = NULL;
     int port;
@@ -127,9 +127,9 @@ int jr_metadata_get(const struct jr_metadata_server *server, const char *key, bo
     }
     JR_AUTO_FREE char *port_text = jr_format("%d", port > 0 ? port : HTTP_PORT);
     JR_AUTO_FREE char *request =
-        jr_format("GET /computeMetadata/v1/instance/attributes/%s HTTP/1.1\r\nHost: %s\r\n"
+        jr_format("GET /computeMetadata/v1/instance/%s%s HTTP/1.1\r\nHost: %s\r\n"
                   "Metadata-Flavor: Google\r\nConnection: close\r\n\r\n",
-                  key, server->address);
+                  folder, key, server->address);
     struct exchange exchange = {.host = host, .port = port_text, .request = request};
     const char *failure = ask_patiently(server, &exchange);
     JR_AUTO_BUF struct jr_buf body = exchange.body;
@@ -148,4 +148,16 @@ int jr_metadata_get(const struct jr_metadata_server *server, const char *key, bo
         return refuse(server, key, "it sent an error page in place of a value", err);
     *value = jr_trimmed(jr_span_of(text));
     return 0;
+}
+
+int jr_metadata_get(const struct jr_metadata_server *server, const char *key, bool required,
+                    char **value, struct jr_error *err)
+{
+    return get(server, "attributes/", key, required, value, err);
+}
+
+int jr_metadata_get_of_instance(const struct jr_metadata_server *server, const char *key,
+                                char **value, struct jr_error *err)
+{
+    return get(server, "", key, false, value, err);
 }

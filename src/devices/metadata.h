@@ -17,3 +17,6 @@ struct jr_metadata_server jr_metadata_server(const struct jr_strings *env);
  * does not exist is an error if `required`, and otherwise leaves NULL. */
 JR_CHECKED int jr_metadata_get(const struct jr_metadata_server *server, const char *key,
                                bool required, char **value, struct jr_error *err);
+/* Likewise, for what the server itself says of the instance, such as "preempted". */
+JR_CHECKED int jr_metadata_get_of_instance(const struct jr_metadata_server *server, const char *key,
+                                           char **value, struct jr_error *err);

@@ -67,7 +67,7 @@ static void on_poll(uv_poll_t *handle, int status, int events)
     watch->ready(handle->data, events);
 }
 
-struct jr_watch *jr_watch_new(int fd, jr_watch_fn *ready, void *ctx)
+struct jr_watch *jr_watch_new_paused(int fd, jr_watch_fn *ready, void *ctx)
 {
     _Static_assert((int)JR_READABLE == UV_READABLE && (int)JR_WRITABLE == UV_WRITABLE, "same bits");
     struct jr_watch *watch = jr_alloc(1, sizeof *watch);
@@ -77,6 +77,12 @@ struct jr_watch *jr_watch_new(int fd, jr_watch_fn *ready, void *ctx)
     watch->handle.data = ctx;
     watch->fd = fd;
     watch->ready = ready;
+    return watch;
+}
+
+struct jr_watch *jr_watch_new(int fd, jr_watch_fn *ready, void *ctx)
+{
+    struct jr_watch *watch = jr_watch_new_paused(fd, ready, ctx);
     jr_watch_set(watch, JR_READABLE);
     return watch;
 }

@@ -21,6 +21,7 @@ typedef void jr_watch_fn(void *ctx, int events);
 
 /* Takes over `fd`, makes it non-blocking, and waits until it is readable. */
 struct jr_watch *jr_watch_new(int fd, jr_watch_fn *ready, void *ctx);
+struct jr_watch *jr_watch_new_paused(int fd, jr_watch_fn *ready, void *ctx);
 /* 0 pauses. */
 void jr_watch_set(struct jr_watch *watch, int events);
 int jr_watch_fd(const struct jr_watch *watch);

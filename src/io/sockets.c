@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -36,11 +37,29 @@ int jr_listen_unix(const char *path, int type, struct jr_error *err)
     if (strlen(path) > JR_SOCKET_PATH_MAX)
         return jr_error_sys(err, JR_EXIT_USAGE, ENAMETOOLONG, "cannot listen on %s", path);
     memcpy(address.sun_path, path, strlen(path));
+    unlink(path);
     JR_AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
         listen(fd, BACKLOG) < 0)
         return jr_error_sys(err, JR_EXIT_USAGE, errno, "cannot listen on %s", path);
     return jr_take_fd(&fd);
+}
+
+int jr_connect_unix(const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path, path, JR_MIN(strlen(path), JR_SOCKET_PATH_MAX));
+    JR_AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        return -1;
+    return jr_take_fd(&fd);
+}
+
+struct ucred jr_socket_peer(int fd)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
 }
 
 static int listen_at(const struct addrinfo *address)

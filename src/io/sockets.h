@@ -9,7 +9,7 @@
 /* The longest path that a unix socket can have. */
 #define JR_SOCKET_PATH_MAX 107
 
-/* `type` is SOCK_STREAM or SOCK_SEQPACKET. */
+/* `type` is SOCK_STREAM or SOCK_SEQPACKET. Replaces an earlier socket there. */
 JR_CHECKED int jr_listen_unix(const char *path, int type, struct jr_error *err);
 
 /* `address` is HOST:PORT or [IPV6]:PORT. Port 0 takes a free one. */
@@ -32,6 +32,10 @@ union jr_socket_address {
 JR_CHECKED int jr_begin_connecting(union jr_socket_address address, int port);
 
 int jr_socket_port(int fd);
+/* Who is at the other end of a unix socket. */
+struct ucred jr_socket_peer(int fd);
+/* Non-blocking. Sets errno on failure. */
+JR_CHECKED int jr_connect_unix(const char *path);
 
 struct jr_address_text {
     char text[64];

@@ -14,7 +14,7 @@
 
 static int local_size(const struct jr_agent *agent)
 {
-    return agent->setup.config->local_size;
+    return agent->setup->config->local_size;
 }
 
 static struct jr_span pid_key(const pid_t *pid)
@@ -24,13 +24,13 @@ static struct jr_span pid_key(const pid_t *pid)
 
 void jr_agent_emit(struct jr_agent *agent, struct jr_event event)
 {
-    event.task = agent->setup.config->task;
+    event.task = agent->setup->config->task;
     agent->hooks.event(agent->hooks.ctx, &event);
 }
 
 struct jr_rank *jr_agent_rank(struct jr_agent *agent, int rank)
 {
-    int index = rank - agent->setup.config->first_rank;
+    int index = rank - agent->setup->config->first_rank;
     return index >= 0 && index < local_size(agent) ? &agent->ranks[index] : NULL;
 }
 
@@ -45,7 +45,7 @@ static void cancel_if_interrupted(const struct jr_rank *rank)
 {
     struct jr_agent *agent = rank->agent;
     int64_t pressed_at = agent->terminal_interrupt_at;
-    int64_t lasts_ms = JR_MAX(agent->setup.config->grace_ms, DOUBLE_PRESS_MS);
+    int64_t lasts_ms = JR_MAX(agent->setup->config->grace_ms, DOUBLE_PRESS_MS);
     if (rank->in_foreground && pressed_at != 0 && jr_loop_now() - pressed_at <= lasts_ms) {
         agent->terminal_interrupt_at = 0;
         emit_signal(agent, SIGINT);
@@ -133,7 +133,13 @@ static void on_give_up(void *ctx)
 {
     jr_log(JR_LOG_WARN, "some processes outlived SIGKILL; they may be stuck in a driver or a file "
                         "system, and may still hold their devices");
+    ((struct jr_agent *)ctx)->has_survivors = true;
     finish(ctx);
+}
+
+bool jr_agent_has_survivors(const struct jr_agent *agent)
+{
+    return agent->has_survivors;
 }
 
 static void start_waiting_for_kills(struct jr_agent *agent)
@@ -150,11 +156,13 @@ void jr_agent_reap(struct jr_agent *agent)
         struct jr_map_node *node = jr_map_find(&agent->by_pid, pid_key(&pid));
         if (node != NULL)
             on_rank_ended(JR_CONTAINER(node, struct jr_rank, by_pid), status);
+        else
+            jr_standby_forget(agent->setup->standby, pid);
     }
     if (agent->running > 0 || agent->done)
         return;
     /* Whatever the ranks left behind goes with them. */
-    if (jr_kill_children((struct jr_pids){0}) > 0)
+    if (jr_kill_children(jr_standby_pids(agent->setup->standby)) > 0)
         start_waiting_for_kills(agent);
     else
         finish(agent);
@@ -225,6 +233,12 @@ void jr_agent_obey(struct jr_agent *agent, const struct jr_order *order)
     case JR_ORDER_POLL:
         answer_poll(agent);
         break;
+    case JR_ORDER_SEND_IDLE:
+        jr_probes_send_idleness(agent);
+        break;
+    case JR_ORDER_SEND_STACKS:
+        jr_probes_send_stacks(agent, order->serial);
+        break;
     case JR_ORDER_SIGNAL:
         signal_ranks(agent, order->signo, order->rank);
         break;
@@ -240,7 +254,7 @@ void jr_agent_obey(struct jr_agent *agent, const struct jr_order *order)
 
 void jr_agent_signalled(struct jr_agent *agent, int signo, bool from_terminal)
 {
-    int interactive = agent->setup.config->interactive;
+    int interactive = agent->setup->config->interactive;
     struct jr_rank *rank = interactive >= 0 ? &agent->ranks[interactive] : NULL;
     if (signo != SIGINT || !from_terminal || rank == NULL || !rank->in_foreground) {
         emit_signal(agent, signo);
@@ -292,13 +306,14 @@ bool jr_agent_drain_output(struct jr_agent *agent)
 static void on_call(void *ctx, uint64_t id, const struct jr_request *request)
 {
     struct jr_agent *agent = ctx;
-    agent->hooks.call(agent->hooks.ctx, (struct jr_caller){agent->setup.config->task, id}, request);
+    agent->hooks.call(agent->hooks.ctx, (struct jr_caller){agent->setup->config->task, id},
+                      request);
 }
 
 static void on_cancel(void *ctx, uint64_t id)
 {
     struct jr_agent *agent = ctx;
-    agent->hooks.cancel(agent->hooks.ctx, (struct jr_caller){agent->setup.config->task, id});
+    agent->hooks.cancel(agent->hooks.ctx, (struct jr_caller){agent->setup->config->task, id});
 }
 
 static void on_silent(void *ctx, int rank)
@@ -306,17 +321,47 @@ static void on_silent(void *ctx, int rank)
     jr_agent_emit(ctx, (struct jr_event){JR_EVENT_RANK_SILENT, .rank = rank});
 }
 
+static void on_lines(void *ctx, struct jr_span lines)
+{
+    struct jr_rank *rank = ctx;
+    if (jr_pattern_is_in(rank->agent->setup->config->progress, lines))
+        jr_probes_note_progress(rank, true);
+}
+
+static int launch_rank(struct jr_agent *agent, int local_rank, struct jr_error *err)
+{
+    const struct jr_agent_setup *setup = agent->setup;
+    struct jr_rank *rank = &agent->ranks[local_rank];
+    struct jr_launched launched;
+    if (!jr_standby_take(setup->standby, local_rank, &launched) &&
+        jr_launch(setup, agent->attempt, local_rank, false, &launched, err) < 0)
+        return -1;
+    rank->pid = launched.pid;
+    rank->in_foreground = launched.in_foreground;
+    rank->output = launched.output;
+    struct jr_output_takers takers = {.lines = setup->config->progress ? on_lines : NULL,
+                                      .ctx = rank};
+    if (setup->logs != NULL) {
+        takers.log_writer = jr_log_folder_writer(setup->logs);
+        takers.log = jr_log_folder_add_rank(setup->logs, agent->attempt, rank->rank);
+    }
+    jr_output_begin(rank->output, takers);
+    return 0;
+}
+
 static void launch_ranks(struct jr_agent *agent)
 {
     struct jr_error err;
     int i = 0;
-    for (; i < local_size(agent) && jr_rank_launch(&agent->ranks[i], &err) == 0; i++) {
+    jr_standby_release(agent->setup->standby, agent->attempt);
+    for (; i < local_size(agent) && launch_rank(agent, i, &err) == 0; i++) {
         struct jr_rank *rank = &agent->ranks[i];
         jr_map_add(&agent->by_pid, &rank->by_pid, pid_key(&rank->pid));
         agent->running++;
         jr_agent_emit(
             agent, (struct jr_event){JR_EVENT_RANK_STARTED, .rank = rank->rank, .pid = rank->pid});
     }
+    jr_standby_dismiss(agent->setup->standby);
     if (i < local_size(agent)) {
         struct jr_failure failure = {.kind = JR_FAILURE_EXIT,
                                      .rank = agent->ranks[i].rank,
@@ -330,17 +375,15 @@ static void launch_ranks(struct jr_agent *agent)
     jr_agent_reap(agent);
 }
 
-void jr_agent_start_ranks(struct jr_agent *agent, const struct jr_start *start,
-                          struct jr_log_folder *logs)
+void jr_agent_start_ranks(struct jr_agent *agent, const struct jr_start *start)
 {
-    const struct jr_job_config *config = agent->setup.config;
-    agent->logs = logs;
-    if (start != NULL) {
-        agent->address = jr_strdup(start->address);
-        agent->rank0_address = jr_strdup(start->rank0_address);
-        agent->rank0_host = jr_strdup(start->rank0_host);
-        agent->stock_port = start->stock_port;
-    }
+    const struct jr_job_config *config = agent->setup->config;
+    agent->attempt = start->attempt;
+    agent->may_restart = start->may_restart;
+    agent->address = jr_strdup(start->address);
+    agent->rank0_address = jr_strdup(start->rank0_address);
+    agent->rank0_host = jr_strdup(start->rank0_host);
+    agent->stock_port = start->stock_port;
     for (int i = 0; i < config->local_size; i++)
         agent->ranks[i] = (struct jr_rank){.agent = agent, .rank = config->first_rank + i};
     agent->endpoint =
@@ -349,6 +392,7 @@ void jr_agent_start_ranks(struct jr_agent *agent, const struct jr_start *start,
                         (struct jr_endpoint_hooks){agent, on_call, on_cancel, on_silent});
     agent->shims = jr_shim_server_new(jr_take_fd(&agent->shims_fd), jr_claims_hooks(agent));
     agent->oom = jr_oom_new("");
+    jr_probes_start(agent);
     launch_ranks(agent);
 }
 
@@ -357,21 +401,23 @@ int jr_agent_stock_port(const struct jr_agent *agent)
     return agent->stock_port;
 }
 
-struct jr_agent *jr_agent_new(struct jr_agent_setup setup, struct jr_agent_hooks hooks,
+struct jr_agent *jr_agent_new(const struct jr_agent_setup *setup, struct jr_agent_hooks hooks,
                               struct jr_error *err)
 {
-    const struct jr_job_config *config = setup.config;
+    const struct jr_job_config *config = setup->config;
     struct jr_agent *agent = jr_alloc(1, sizeof *agent);
     agent->setup = setup;
     agent->hooks = hooks;
     agent->ranks = jr_alloc((size_t)config->local_size, sizeof *agent->ranks);
-    agent->reserved_port_fd = agent->shims_fd = -1;
+    agent->reserved_port_fd = agent->shims_fd = agent->probes_fd = -1;
     agent->give_up = jr_timer_new(on_give_up, agent);
     /* Only a rank's claim tells whether JAX's own service is needed, too late to pass a port on. */
     bool needs_port = config->task == 0 && config->tasks > 1;
-    if ((agent->service_fd = jr_listen_unix(setup.scratch->service_socket, SOCK_STREAM, err)) >=
+    if ((agent->service_fd = jr_listen_unix(setup->scratch->service_socket, SOCK_STREAM, err)) >=
             0 &&
-        (agent->shims_fd = jr_listen_unix(setup.scratch->agent_socket, SOCK_SEQPACKET, err)) >= 0 &&
+        (agent->shims_fd = jr_listen_unix(setup->scratch->agent_socket, SOCK_SEQPACKET, err)) >=
+            0 &&
+        (agent->probes_fd = jr_listen_unix(setup->scratch->probe_socket, SOCK_STREAM, err)) >= 0 &&
         (!needs_port || jr_claims_reserve_port(agent, err) == 0))
         return agent;
     jr_agent_free(agent);
@@ -382,6 +428,7 @@ void jr_agent_free(struct jr_agent *agent)
 {
     if (agent == NULL)
         return;
+    jr_probes_free(agent);
     jr_shim_server_free(agent->shims);
     jr_endpoint_free(agent->endpoint);
     for (int i = 0; i < local_size(agent); i++) {

@@ -1,24 +1,10 @@
-/* The agent: starts this task's ranks, tells the coordinator what becomes of them, and carries out
- * its orders. It decides nothing about the job. */
+/* The agent: starts this task's ranks for one attempt, tells the coordinator what becomes of them,
+ * and carries out its orders. It decides nothing about the job. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "coord/messages.h"
-#include "job/config.h"
-#include "job/scratch.h"
+#include "job/standby.h"
 #include "link/message.h"
-#include "ranks/console.h"
-#include "report/log_folder.h"
-
-/* All of these outlive the agent. */
-struct jr_agent_setup {
-    const struct jr_job_config *config;
-    const struct jr_scratch *scratch;
-    struct jr_console *console;
-    int attempt;
-    pid_t foreground_group; /* which the interactive rank joins, on a terminal */
-};
 
 /* The way to the coordinator. Only jr_agent_reply() may be called from within these. */
 struct jr_agent_hooks {
@@ -30,18 +16,17 @@ struct jr_agent_hooks {
 
 struct jr_agent;
 
-/* Listens, and starts nothing yet. */
-struct jr_agent *jr_agent_new(struct jr_agent_setup setup, struct jr_agent_hooks hooks,
+/* Listens, and starts nothing yet. `setup` outlives it. */
+struct jr_agent *jr_agent_new(const struct jr_agent_setup *setup, struct jr_agent_hooks hooks,
                               struct jr_error *err);
 void jr_agent_free(struct jr_agent *agent); /* accepts NULL */
 
 /* The port that task 0 of several holds for JAX's own service; else 0. */
 int jr_agent_stock_port(const struct jr_agent *agent);
 
-/* By now the config has the job's size. `start` is NULL in a job of one task, and `logs` may be.
- * A rank that cannot be started is reported as failed. The rest comes only after this. */
-void jr_agent_start_ranks(struct jr_agent *agent, const struct jr_start *start,
-                          struct jr_log_folder *logs);
+/* By now the config has the job's size. A rank that cannot be started is reported as failed. The
+ * rest comes only after this. */
+void jr_agent_start_ranks(struct jr_agent *agent, const struct jr_start *start);
 
 void jr_agent_obey(struct jr_agent *agent, const struct jr_order *order);
 void jr_agent_reply(struct jr_agent *agent, uint64_t id, const struct jr_reply *reply);
@@ -57,3 +42,5 @@ void jr_agent_suspend(struct jr_agent *agent);
 void jr_agent_resume_output(struct jr_agent *agent);
 /* Once the task is done: whether all that the ranks wrote has been passed on. */
 bool jr_agent_drain_output(struct jr_agent *agent);
+/* Likewise: whether it gave up on processes that would not die. */
+bool jr_agent_has_survivors(const struct jr_agent *agent);

@@ -1,6 +1,8 @@
 /* What the parts of the agent share. Only they include this. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "base/map.h"
 #include "job/agent.h"
 #include "job/endpoint.h"
@@ -30,22 +32,34 @@ struct jr_rank {
     bool inner_was_holder;
     struct jr_timer *inner_deadline; /* for that Python to finish exiting; may be NULL */
 
+    bool reports_progress; /* so running Python no longer counts */
+    bool can_stand_by;
+
     bool failure_reported;
     bool killed;  /* by us, so its death is no failure */
     bool awaited; /* it was dying when the coordinator polled */
 };
 
 struct jr_agent {
-    struct jr_agent_setup setup;
+    const struct jr_agent_setup *setup;
     struct jr_agent_hooks hooks;
+    int attempt;
+    bool may_restart;
     struct jr_rank *ranks;
     struct jr_map by_pid;
     int running, awaited;
     struct jr_endpoint *endpoint;
     struct jr_shim_server *shims;
     struct jr_oom *oom;
-    struct jr_log_folder *logs; /* may be NULL */
-    int service_fd, shims_fd;   /* until the ranks start */
+    int service_fd, shims_fd, probes_fd; /* until the ranks start */
+
+    struct jr_listener *probe_listener;
+    LIST_HEAD(, jr_probe) probes; /* the newest first */
+    int64_t progressed_at;
+    struct jr_timer *survey_timer;
+    int survey_serial, stacks_awaited;
+    bool has_signalled_probes;
+    int can_stand_by; /* how many ranks */
 
     int reserved_port_fd;
     int stock_port;                             /* 0 until one is reserved */
@@ -53,7 +67,7 @@ struct jr_agent {
 
     int64_t terminal_interrupt_at; /* 0 if the foreground rank has had no Ctrl-C */
     struct jr_timer *give_up;
-    bool killing, done;
+    bool killing, done, has_survivors;
     int first_to_resume;
 };
 
@@ -67,5 +81,9 @@ struct jr_shim_hooks jr_claims_hooks(struct jr_agent *agent);
 JR_CHECKED int jr_claims_reserve_port(struct jr_agent *agent, struct jr_error *err);
 void jr_claims_answer(struct jr_agent *agent, const struct jr_order *order);
 
-/* launch.c */
-JR_CHECKED int jr_rank_launch(struct jr_rank *rank, struct jr_error *err);
+/* probes.c */
+void jr_probes_start(struct jr_agent *agent);
+void jr_probes_free(struct jr_agent *agent);
+void jr_probes_note_progress(struct jr_rank *rank, bool is_explicit);
+void jr_probes_send_idleness(struct jr_agent *agent);
+void jr_probes_send_stacks(struct jr_agent *agent, int serial);

@@ -39,7 +39,7 @@ static void on_claim(struct jr_rank *rank, struct jr_shim *shim,
                      const struct jr_shim_message *message)
 {
     struct jr_agent *agent = rank->agent;
-    enum jr_service_choice choice = agent->setup.config->service;
+    enum jr_service_choice choice = agent->setup->config->service;
     if (rank->holder != NULL && rank->holder != shim)
         jr_shim_check(rank->holder);
     if (rank->holder != NULL) {
@@ -121,7 +121,7 @@ void jr_claims_answer(struct jr_agent *agent, const struct jr_order *order)
     } else if (!rank->wants_stock) {
         JR_AUTO_FREE char *coordinator = nominal_coordinator(agent);
         jr_shim_reply_add(&reply, "coordinator", coordinator);
-        jr_shim_reply_add(&reply, "socket", agent->setup.scratch->service_socket);
+        jr_shim_reply_add(&reply, "socket", agent->setup->scratch->service_socket);
     } else if (add_stock_addresses(rank, &reply, &err) < 0) {
         jr_shim_reply_add(&reply, "refused", err.message);
     }
@@ -163,7 +163,7 @@ static void on_failed(struct jr_rank *rank, struct jr_shim *shim, const struct j
         if (rank->inner_deadline == NULL)
             rank->inner_deadline = jr_timer_new(on_inner_deadline, rank);
         int64_t allowance =
-            JR_MAX(rank->agent->setup.config->failure_grace_ms, JR_EXIT_ALLOWANCE_MS);
+            JR_MAX(rank->agent->setup->config->failure_grace_ms, JR_EXIT_ALLOWANCE_MS);
         jr_timer_set(rank->inner_deadline, jr_loop_now() + allowance);
     }
     reply_with(shim, "reported", "0");
@@ -193,7 +193,7 @@ static void on_message(void *ctx, struct jr_shim *shim, const struct jr_shim_mes
 static void on_closed(void *ctx, struct jr_shim *shim)
 {
     struct jr_agent *agent = ctx;
-    for (int i = 0; i < agent->setup.config->local_size; i++) {
+    for (int i = 0; i < agent->setup->config->local_size; i++) {
         struct jr_rank *rank = &agent->ranks[i];
         if (rank->holder == shim) {
             rank->holder = NULL;

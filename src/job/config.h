@@ -5,6 +5,7 @@
 #include "coord/roster.h"
 #include "devices/plan.h"
 #include "link/dialer.h"
+#include "ranks/pattern.h"
 
 #define JR_MAX_RANKS_PER_TASK 4096
 
@@ -45,17 +46,26 @@ struct jr_job_config {
     struct jr_strings env;       /* NAME=VALUE, from --env */
     struct jr_strings inherited; /* the environment that each rank starts from */
     struct jr_device_plan devices;
+    bool has_tpu_chips;
 
     enum jr_service_choice service;
     enum jr_init_mode init;
     bool independent;
 
     int64_t grace_ms, failure_grace_ms;
+    int max_restarts;
+    int64_t max_backoff_ms;
+    bool standby;
+    int64_t hang_timeout_ms;     /* 0 for none */
+    struct jr_pattern *progress; /* may be NULL */
 
     const char *log_dir; /* may be NULL */
     enum jr_tag_mode tag;
     bool *shown;     /* by rank; NULL shows all */
     int interactive; /* a local rank, or -1 */
 };
+
+/* How often a rank says that it makes progress; 0 where no one asks. */
+int64_t jr_pulse_ms(const struct jr_job_config *config);
 
 void jr_job_config_free(struct jr_job_config *config);

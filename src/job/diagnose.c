@@ -4,12 +4,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "coord/frames.h"
 
 #define CRASH_START "Fatal Python error: "
 #define CRASH_END "\nExtension modules: "
-#define FRAME_START "\n  File \""
 #define COLLECTING "\n  Garbage-collecting"
-#define MAX_FRAMES 3
 /* JAX's client aborts with this when the service or a peer is gone. */
 #define CLIENT_ABORT "JAX distributed service detected fatal errors"
 
@@ -42,29 +41,6 @@ static char *find_crash_dump(struct jr_span errors, int signo)
     return dump;
 }
 
-static bool is_library_frame(const char *frame)
-{
-    return strstr(frame, "-packages/") != NULL || strstr(frame, "/lib/python3") != NULL ||
-           strstr(frame, "\"<frozen ") != NULL || strstr(frame, "/_jaxrun_") != NULL;
-}
-
-/* `stack` lists the innermost frame first, and the result has it last. */
-static char *innermost_frames(const char *stack, bool with_libraries)
-{
-    char *frames = NULL;
-    for (int count = 0; count < MAX_FRAMES && jr_starts_with(stack, FRAME_START);) {
-        stack += strlen("\n  ");
-        JR_AUTO_FREE char *frame = jr_strndup(stack, strcspn(stack, "\n"));
-        stack += strlen(frame);
-        if (with_libraries || !is_library_frame(frame)) {
-            JR_AUTO_FREE char *inner = frames;
-            frames = jr_format("%s\n%s", frame, inner != NULL ? inner : "");
-            count++;
-        }
-    }
-    return frames;
-}
-
 static char *crash_frames(const char *dump)
 {
     /* When a thread of XLA's crashes, no Python thread is current. The main one is listed last. */
@@ -76,8 +52,7 @@ static char *crash_frames(const char *dump)
         return NULL;
     if (jr_starts_with(stack, COLLECTING))
         stack += strlen(COLLECTING);
-    char *frames = innermost_frames(stack, false);
-    return frames != NULL ? frames : innermost_frames(stack, true);
+    return jr_frames_of_user(stack);
 }
 
 static const char *hint_for(const struct jr_death *death)

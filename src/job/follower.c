@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "job/role.h"
 #include "link/client.h"
+#include "report/status.h"
 
 /* How long an impatient signal waits for the lead's answer, which a cut link never gives. */
 #define IMPATIENCE_MS 1000
@@ -18,10 +19,14 @@ struct follower {
     enum phase phase;
     struct jr_timer *joining_timer, *end_timer;
     int64_t began, join_by;
+    bool must_prepare; /* once the last attempt is cleared away */
+    struct jr_prepare prepare;
+    bool may_restart;
 
     int status; /* what the job ends with, as far as is known; else 0 */
     enum jr_outcome outcome;
     bool interrupted;
+    int stop_signal;            /* the first that this task received, or 0 */
     struct jr_error last_words; /* the message is empty if there are none */
 };
 
@@ -60,7 +65,9 @@ static void on_signal(struct follower *follower, int signo)
 {
     bool impatient = signo == SIGQUIT || (signo == SIGINT && follower->interrupted);
     follower->interrupted |= signo == SIGINT;
-    if (follower->phase == SEEKING && signo != SIGUSR1 && signo != SIGUSR2)
+    if (follower->stop_signal == 0 && jr_signal_stops_job(signo))
+        follower->stop_signal = signo;
+    if (follower->phase == SEEKING && jr_signal_stops_job(signo))
         end(follower, jr_outcome_of_signal(signo), JR_EXIT_SIGNAL_BASE + signo);
     else if (impatient)
         end_after(follower, follower->client != NULL ? IMPATIENCE_MS : 0, JR_OUTCOME_CANCELLED,
@@ -75,7 +82,7 @@ static void on_event(void *ctx, const struct jr_event *event)
         on_signal(follower, event->signo);
     else if (event->kind == JR_EVENT_TASK_LOST)
         end(follower, JR_OUTCOME_FAILED, JR_EXIT_LOST);
-    else if (event->kind == JR_EVENT_TASK_DONE && follower->client == NULL)
+    else if (event->kind == JR_EVENT_TASK_DONE && follower->phase == OVER)
         on_end_timer(follower);
 }
 
@@ -89,30 +96,57 @@ static void on_cancel(void *ctx, struct jr_caller caller)
     send_to_lead(ctx, &(struct jr_message){JR_MESSAGE_CANCEL, caller.id});
 }
 
-static void on_welcome(struct follower *follower, uint64_t run)
+static void send_fault(struct follower *follower)
 {
-    follower->phase = WELCOME;
-    jr_timer_set(follower->joining_timer, JR_NEVER);
-    if (jr_task_prepare(follower->task, run)) {
-        send_to_lead(follower,
-                     &(struct jr_message){JR_MESSAGE_READY,
-                                          .stock_port = jr_task_stock_port(follower->task)});
-        return;
-    }
     struct jr_failure failure = jr_fault_as_failure(&follower->config->fault);
     send_to_lead(follower,
                  &(struct jr_message){JR_MESSAGE_EVENT, .event = {JR_EVENT_TASK_LOST, .rank = -1,
                                                                   .failure = &failure}});
 }
 
+static void on_welcome(struct follower *follower)
+{
+    follower->phase = WELCOME;
+    follower->last_words.message[0] = '\0';
+    jr_timer_set(follower->joining_timer, JR_NEVER);
+    if (follower->config->fault.status != 0)
+        send_fault(follower);
+}
+
+static void on_prepare(struct follower *follower, const struct jr_prepare *prepare)
+{
+    if (follower->phase == STARTED && prepare->cause != NULL &&
+        !follower->config->joining.shares_console)
+        jr_log(JR_LOG_ERROR, "the lead restarts the job: %s", prepare->cause);
+    follower->phase = WELCOME;
+    follower->prepare = (struct jr_prepare){prepare->run, prepare->attempt};
+    follower->must_prepare = true;
+    jr_task_clear(follower->task, 0);
+}
+
+static void on_cleared(void *ctx)
+{
+    struct follower *follower = ctx;
+    if (!follower->must_prepare)
+        return;
+    follower->must_prepare = false;
+    if (jr_task_prepare(follower->task, follower->prepare.run, follower->prepare.attempt))
+        send_to_lead(follower,
+                     &(struct jr_message){JR_MESSAGE_READY,
+                                          .stock_port = jr_task_stock_port(follower->task)});
+    else
+        send_fault(follower);
+}
+
 static bool on_start(struct follower *follower, const struct jr_start *start)
 {
     const struct jr_job_config *config = follower->config;
-    if (follower->phase != WELCOME || config->fault.status != 0 ||
-        start->size - start->first_rank < config->local_size ||
+    if (follower->phase != WELCOME || follower->must_prepare || follower->prepare.run == 0 ||
+        config->fault.status != 0 || start->size - start->first_rank < config->local_size ||
         (config->size >= 0 && start->size != config->size))
         return false;
     follower->phase = STARTED;
+    follower->may_restart = start->may_restart;
     jr_task_start_ranks(follower->task, start);
     return true;
 }
@@ -135,7 +169,13 @@ static bool on_message(void *ctx, const struct jr_message *message)
     bool started = follower->phase == STARTED;
     switch (message->kind) {
     case JR_MESSAGE_WELCOME:
-        on_welcome(follower, message->welcome.run);
+        on_welcome(follower);
+        return true;
+    case JR_MESSAGE_PREPARE:
+        on_prepare(follower, &message->prepare);
+        return true;
+    case JR_MESSAGE_ANSWER:
+        jr_task_answer(follower->task, message->id, message->answer);
         return true;
     case JR_MESSAGE_START:
         return on_start(follower, &message->start);
@@ -172,27 +212,58 @@ static void on_refused(void *ctx, const struct jr_error *why)
 
 static void seek(struct follower *follower, int64_t delay_ms);
 
-static void on_lost(void *ctx, const char *why)
+static void describe_loss(struct follower *follower, const char *why)
 {
-    struct follower *follower = ctx;
     const struct jr_job_config *config = follower->config;
-    jr_link_client_free(follower->client);
-    follower->client = NULL;
-    if (follower->phase != STARTED) {
-        seek(follower, 0);
-        return;
-    }
-    follower->phase = OVER;
     jr_error_set(&follower->last_words, JR_EXIT_LOST, "task %d on %s lost the lead on %s: %s",
                  config->task, jr_task_hello(follower->task).host,
                  config->joining.lead.hosts.items[0], why);
     if (!config->joining.shares_console)
         jr_error_hint(&follower->last_words, JR_LOST_TASK_HINT);
+}
+
+static void await_another_lead(struct follower *follower, const char *why)
+{
+    const struct jr_job_config *config = follower->config;
+    describe_loss(follower, why);
+    if (config->notices < 0) /* else the overseer's word will soon end this wait */
+        jr_log(JR_LOG_WARN, "%s; waiting up to %s for it to come back",
+               follower->last_words.message,
+               jr_duration_text(config->joining.join_timeout_ms).text);
+    follower->began = jr_loop_now();
+    follower->join_by = follower->began + config->joining.join_timeout_ms;
+    jr_task_clear(follower->task, config->failure_grace_ms);
+    seek(follower, 0);
+}
+
+static void end_without_lead(struct follower *follower, const char *why)
+{
+    const struct jr_job_config *config = follower->config;
+    follower->phase = OVER;
+    describe_loss(follower, why);
     if (config->failure_grace_ms > 0 && follower->status == 0)
         jr_task_order(follower->task,
                       &(struct jr_order){.kind = JR_ORDER_SIGNAL, .rank = -1, .signo = SIGTERM});
+    int signo = follower->stop_signal;
     end_after(follower, jr_task_has_ranks(follower->task) ? config->failure_grace_ms : 0,
-              JR_OUTCOME_FAILED, JR_EXIT_LOST);
+              signo != 0 ? jr_outcome_of_signal(signo) : JR_OUTCOME_FAILED,
+              signo != 0 ? JR_EXIT_SIGNAL_BASE + signo : JR_EXIT_LOST);
+}
+
+static void on_lost(void *ctx, const char *why)
+{
+    struct follower *follower = ctx;
+    jr_link_client_free(follower->client);
+    follower->client = NULL;
+    follower->must_prepare = false;
+    follower->prepare.run = 0;
+    bool has_run = jr_task_hello(follower->task).next_attempt > 0;
+    if (follower->stop_signal != 0 || follower->status != 0 || (has_run && !follower->may_restart))
+        end_without_lead(follower, why);
+    else if (has_run)
+        await_another_lead(follower, why);
+    else
+        seek(follower, 0);
 }
 
 static void on_joining_timer(void *ctx)
@@ -238,10 +309,36 @@ static void seek(struct follower *follower, int64_t delay_ms)
 static void on_task_ended(void *ctx, int task, int status)
 {
     struct follower *follower = ctx;
+    follower->may_restart = false;
     if (follower->phase == SEEKING)
         end(follower, JR_OUTCOME_FAILED, status);
     else if (follower->phase == WELCOME) /* then the lead's word is on its way, if it lives */
         end_after(follower, IMPATIENCE_MS / 2, JR_OUTCOME_FAILED, status);
+}
+
+static void on_query(void *ctx, uint64_t id, enum jr_query query)
+{
+    struct follower *follower = ctx;
+    const struct jr_job_config *config = follower->config;
+    if (follower->phase == WELCOME || follower->phase == STARTED) {
+        send_to_lead(follower, &(struct jr_message){JR_MESSAGE_QUERY, id, .query = query});
+        return;
+    }
+    bool seeks = follower->phase == SEEKING;
+    JR_AUTO_FREE char *address = jr_lead_address_text(&config->joining.lead);
+    JR_AUTO_FREE char *note =
+        jr_format("task %d cannot reach the lead at %s: %s", config->task, address,
+                  seeks ? jr_link_client_obstacle(follower->client) : "their link has closed");
+    int attempt = JR_MAX(jr_task_hello(follower->task).next_attempt - 1, 0);
+    struct jr_status status = {{config->job_id, config->size, config->tasks, NULL, attempt},
+                               seeks ? "seeking" : "ending",
+                               note,
+                               config->max_restarts,
+                               jr_loop_now(),
+                               follower->began};
+    JR_AUTO_FREE char *answer =
+        query == JR_QUERY_STATUS ? jr_status_json(&status) : jr_format("%s\n", note);
+    jr_task_answer(follower->task, id, jr_span_of(answer));
 }
 
 static void sum_up(void *ctx)
@@ -275,6 +372,11 @@ struct jr_role jr_follower_new(struct jr_task *task, struct jr_job_config *confi
     follower->began = jr_loop_now();
     follower->join_by = follower->began + config->joining.join_timeout_ms;
     seek(follower, config->joining.first_try_ms);
-    return (struct jr_role){
-        {follower, on_event, on_call, on_cancel}, on_task_ended, sum_up, may_exit, free_follower};
+    return (struct jr_role){{follower, on_event, on_call, on_cancel},
+                            on_task_ended,
+                            on_cleared,
+                            on_query,
+                            sum_up,
+                            may_exit,
+                            free_follower};
 }

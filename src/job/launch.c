@@ -1,10 +1,10 @@
-/* Starting one rank. */
+#include "job/launch.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "base/spawn.h"
-#include "job/agent_state.h"
 #include "job/rank_plan.h"
 
 static bool has_controlling_terminal(void)
@@ -16,33 +16,30 @@ static bool has_controlling_terminal(void)
     return false;
 }
 
-static struct jr_output_options output_options(const struct jr_rank *rank, bool interactive)
+static struct jr_output_options output_options(const struct jr_agent_setup *setup, int local_rank)
 {
-    const struct jr_agent_setup *setup = &rank->agent->setup;
     const struct jr_job_config *config = setup->config;
+    int rank = config->first_rank + local_rank;
+    bool interactive = local_rank == config->interactive;
     /* A tag would get in the way of line editing. */
     bool on_terminal = interactive && jr_console_is_terminal(setup->console, JR_STDOUT);
-    struct jr_output_options options = {
+    return (struct jr_output_options){
         .console = setup->console,
-        .rank = rank->rank,
-        .shown =
-            config->shown == NULL || config->shown[rank->rank] || (interactive && config->size > 1),
+        .rank = rank,
+        .shown = config->shown == NULL || config->shown[rank] || (interactive && config->size > 1),
         .tagged = config->tag == JR_TAG_ALWAYS ||
                   (config->tag == JR_TAG_AUTO && config->size > 1 && !on_terminal),
         .alone = config->size == 1,
         .interactive = interactive,
+        .is_needed = setup->logs != NULL || config->progress != NULL,
     };
-    struct jr_log_folder *logs = rank->agent->logs;
-    if (logs != NULL) {
-        options.log_writer = jr_log_folder_writer(logs);
-        options.log = jr_log_folder_add_rank(logs, setup->attempt, rank->rank);
-    }
-    return options;
 }
 
-static int spawn_planned(struct jr_rank *rank, const struct jr_rank_plan *plan, bool interactive,
+static int spawn_planned(const struct jr_agent_setup *setup, int local_rank,
+                         const struct jr_rank_plan *plan, struct jr_launched *launched,
                          struct jr_error *err)
 {
+    bool interactive = local_rank == setup->config->interactive;
     JR_AUTO_FREE char *path =
         jr_find_program(plan->argv.items[0], jr_env_get(&plan->env, "PATH"), err);
     if (path == NULL)
@@ -51,35 +48,40 @@ static int spawn_planned(struct jr_rank *rank, const struct jr_rank_plan *plan, 
     if (!interactive && no_input < 0)
         return jr_error_sys(err, JR_EXIT_LOST, errno, "cannot open /dev/null");
     int outputs[JR_CHANNELS];
-    rank->output = jr_output_new(output_options(rank, interactive), outputs, err);
-    if (rank->output == NULL)
+    struct jr_output *output = jr_output_new(output_options(setup, local_rank), outputs, err);
+    if (output == NULL)
         return -1;
 
     /* As part of the shell's foreground job, a rank reads the terminal, stops and resumes as any
      * program does, and nothing is taken from the rest of a pipeline. */
-    rank->in_foreground = interactive && has_controlling_terminal();
+    bool in_foreground = interactive && has_controlling_terminal();
     struct jr_spawn spawn = {
         .path = path,
         .argv = plan->argv.items,
         .envp = plan->env.items,
         .stdio = {interactive ? STDIN_FILENO : no_input, outputs[JR_STDOUT], outputs[JR_STDERR]},
-        .group = rank->in_foreground ? rank->agent->setup.foreground_group : 0,
+        .group = in_foreground ? setup->foreground_group : 0,
         .cpus = plan->cpus,
     };
     pid_t pid = jr_spawn(&spawn, err);
     close(outputs[JR_STDOUT]);
     close(outputs[JR_STDERR]);
-    rank->pid = JR_MAX(pid, 0);
-    return pid < 0 ? -1 : 0;
+    if (pid < 0) {
+        jr_output_free(output);
+        return -1;
+    }
+    *launched = (struct jr_launched){pid, in_foreground, output};
+    return 0;
 }
 
-int jr_rank_launch(struct jr_rank *rank, struct jr_error *err)
+int jr_launch(const struct jr_agent_setup *setup, int attempt, int local_rank, bool stands_by,
+              struct jr_launched *launched, struct jr_error *err)
 {
-    const struct jr_agent_setup *setup = &rank->agent->setup;
-    int local_rank = rank->rank - setup->config->first_rank;
     struct jr_rank_plan plan;
-    jr_rank_plan_make(&plan, setup->config, setup->scratch, setup->attempt, local_rank);
-    int result = spawn_planned(rank, &plan, local_rank == setup->config->interactive, err);
+    jr_rank_plan_make(&plan, setup->config, setup->scratch, attempt, local_rank);
+    if (stands_by)
+        jr_env_set(&plan.env, "JAXRUN_SHIM_GATE", "%s", setup->scratch->gate);
+    int result = spawn_planned(setup, local_rank, &plan, launched, err);
     jr_rank_plan_free(&plan);
     return result;
 }

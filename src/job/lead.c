@@ -5,7 +5,8 @@
 struct jr_job_facts jr_lead_facts(const struct jr_lead *lead)
 {
     const struct jr_roster *roster = &lead->roster;
-    return (struct jr_job_facts){roster->job_id, roster->size, roster->tasks, roster->hosts, 0};
+    return (struct jr_job_facts){roster->job_id, roster->size, roster->tasks, roster->hosts,
+                                 JR_MAX(lead->attempts - 1, 0)};
 }
 
 bool jr_lead_is_recording(const struct jr_lead *lead)
@@ -22,9 +23,13 @@ void jr_lead_record(struct jr_lead *lead, char *json)
     free(json);
 }
 
-static void rearm(struct jr_lead *lead)
+void jr_lead_follow_coordinator(struct jr_lead *lead)
 {
     jr_timer_set(lead->coordinator_timer, jr_coordinator_deadline(lead->coordinator));
+    if (lead->attempt_is_over) {
+        lead->attempt_is_over = false;
+        jr_restart_after_attempt(lead);
+    }
 }
 
 static void on_event(void *ctx, const struct jr_event *event)
@@ -32,6 +37,11 @@ static void on_event(void *ctx, const struct jr_event *event)
     struct jr_lead *lead = ctx;
     if (lead->verdict != NULL)
         return;
+    if (event->kind == JR_EVENT_TASK_LOST && event->task == lead->config->task) {
+        lead->is_abandoned = true;
+        lead->has_lost_for_good |= lead->config->notices >= 0;
+        jr_link_server_stop_listening(lead->server); /* its replacement needs the port */
+    }
     if (jr_lead_is_recording(lead)) {
         struct jr_job_facts facts = jr_lead_facts(lead);
         jr_lead_record(lead, jr_event_json(&facts, event));
@@ -41,7 +51,7 @@ static void on_event(void *ctx, const struct jr_event *event)
         return;
     }
     jr_coordinator_event(lead->coordinator, jr_loop_now(), event);
-    rearm(lead);
+    jr_lead_follow_coordinator(lead);
 }
 
 static void on_call(void *ctx, struct jr_caller caller, const struct jr_request *request)
@@ -49,7 +59,7 @@ static void on_call(void *ctx, struct jr_caller caller, const struct jr_request 
     struct jr_lead *lead = ctx;
     jr_log_call(caller, request);
     jr_coordinator_call(lead->coordinator, jr_loop_now(), caller, request);
-    rearm(lead);
+    jr_lead_follow_coordinator(lead);
 }
 
 static void on_cancel(void *ctx, struct jr_caller caller)
@@ -61,7 +71,7 @@ static void on_coordinator_timer(void *ctx)
 {
     struct jr_lead *lead = ctx;
     jr_coordinator_tick(lead->coordinator, jr_loop_now());
-    rearm(lead);
+    jr_lead_follow_coordinator(lead);
 }
 
 static void on_reply(void *ctx, struct jr_caller caller, const struct jr_reply *reply)
@@ -79,7 +89,7 @@ static void on_order(void *ctx, int task, const struct jr_order *order)
 {
     struct jr_lead *lead = ctx;
     if (order->kind == JR_ORDER_FINISH)
-        jr_parting_begin(lead, jr_coordinator_verdict(lead->coordinator));
+        lead->attempt_is_over = true;
     else if (task == lead->config->task)
         jr_task_order(lead->task, order);
     else
@@ -92,9 +102,18 @@ static void on_say(void *ctx, enum jr_log_level level, const char *text)
     jr_log(level, "%s", text);
 }
 
-void jr_lead_start_coordinator(struct jr_lead *lead)
+void jr_lead_start_attempt(struct jr_lead *lead)
 {
     const struct jr_job_config *config = lead->config;
+    jr_coordinator_free(lead->previous);
+    lead->previous = NULL;
+    lead->attempts++;
+    lead->began = jr_loop_now();
+    lead->roster.expects_replacements = config->max_restarts > 0;
+    if (jr_lead_is_recording(lead)) {
+        struct jr_job_facts facts = jr_lead_facts(lead);
+        jr_lead_record(lead, jr_job_started_json(&facts));
+    }
     lead->coordinator = jr_coordinator_new(
         jr_loop_now(),
         (struct jr_coordinator_config){
@@ -106,8 +125,11 @@ void jr_lead_start_coordinator(struct jr_lead *lead)
             .failure_grace_ms = config->failure_grace_ms,
             .incarnation = jr_random(),
             .stock = config->service == JR_SERVICE_STOCK,
-            .independent = config->independent},
-        (struct jr_coordinator_hooks){lead, on_reply, on_order, on_say});
+            .independent = config->independent,
+            .may_restart = jr_restart_is_left(lead),
+            .hang_timeout_ms = config->hang_timeout_ms},
+        (struct jr_coordinator_hooks){lead, on_reply, on_order, on_say, jr_queries_send_stacks});
+    jr_lead_start_tasks(lead);
 }
 
 static bool accept_event(struct jr_lead *lead, int task, struct jr_event event)
@@ -118,6 +140,15 @@ static bool accept_event(struct jr_lead *lead, int task, struct jr_event event)
     event.task = task;
     on_event(lead, &event);
     return true;
+}
+
+/* What a task sent before it heard that its attempt was over. */
+static bool is_left_over(const struct jr_lead *lead, int task, const struct jr_message *message)
+{
+    bool is_of_ranks =
+        message->kind == JR_MESSAGE_CALL || message->kind == JR_MESSAGE_CANCEL ||
+        (message->kind == JR_MESSAGE_EVENT && jr_event_is_of_a_rank(message->event.kind));
+    return is_of_ranks && lead->previous != NULL && lead->roster.seats[task].state == JR_SEAT_TAKEN;
 }
 
 static bool accept_message(struct jr_lead *lead, int task, const struct jr_message *message)
@@ -138,6 +169,9 @@ static bool accept_message(struct jr_lead *lead, int task, const struct jr_messa
         if (lead->coordinator != NULL)
             on_cancel(lead, caller);
         return lead->coordinator != NULL;
+    case JR_MESSAGE_QUERY:
+        jr_queries_ask(lead, caller, message->query);
+        return true;
     default:
         return false;
     }
@@ -146,11 +180,14 @@ static bool accept_message(struct jr_lead *lead, int task, const struct jr_messa
 static bool on_message(void *ctx, int task, struct jr_message *message)
 {
     struct jr_lead *lead = ctx;
-    if (lead->verdict == NULL)
-        return accept_message(lead, task, message);
-    if (lead->has_released)
-        jr_parting_inform(lead, task);
-    return true;
+    return lead->verdict != NULL || is_left_over(lead, task, message) ||
+           accept_message(lead, task, message);
+}
+
+static void on_query(void *ctx, uint64_t id, enum jr_query query)
+{
+    struct jr_lead *lead = ctx;
+    jr_queries_ask(lead, (struct jr_caller){lead->config->task, id}, query);
 }
 
 static void on_link_lost(void *ctx, int task, const char *why)
@@ -160,9 +197,7 @@ static void on_link_lost(void *ctx, int task, const char *why)
     if (lead->verdict != NULL) {
         jr_task_proceed(lead->task);
     } else if (lead->coordinator == NULL) {
-        jr_log(JR_LOG_WARN,
-               "task %d on %s left before the job had formed: %s; waiting for it again", task,
-               lead->roster.hosts[task], why);
+        jr_joining_link_lost(lead, task, why);
     } else {
         struct jr_failure failure = {.kind = JR_FAILURE_LOST_TASK,
                                      .rank = -1,
@@ -179,6 +214,11 @@ static void free_lead(void *ctx)
     jr_joining_stop(lead);
     jr_link_server_free(lead->server);
     jr_coordinator_free(lead->coordinator);
+    jr_coordinator_free(lead->previous);
+    jr_buf_free(&lead->askers);
+    jr_buf_free(&lead->failures);
+    free(lead->last_cause);
+    free(lead->parting_words);
     jr_timer_free(lead->coordinator_timer);
     jr_timer_free(lead->parting_timer);
     jr_failure_free(lead->early_verdict.cause);
@@ -196,6 +236,8 @@ struct jr_role jr_lead_new(struct jr_task *task, struct jr_job_config *config)
     lead->config = config;
     lead->followers = jr_alloc((size_t)config->tasks, sizeof *lead->followers);
     lead->began = jr_loop_now();
+    lead->backoff.longest_ms = config->max_backoff_ms;
+    lead->early_verdict.stock = config->service == JR_SERVICE_STOCK;
     lead->coordinator_timer = jr_timer_new(on_coordinator_timer, lead);
     jr_roster_init(&lead->roster, &hello, joining->expected_hosts);
     if (joining->listener >= 0) {
@@ -203,12 +245,15 @@ struct jr_role jr_lead_new(struct jr_task *task, struct jr_job_config *config)
         lead->server = jr_link_server_new(
             jr_take_fd(&joining->listener),
             &(struct jr_greeting){hello.job_id, hello.tasks, joining->has_token, hello.instance},
-            (struct jr_welcome){lead->run, joining->heartbeat_timeout_ms},
-            (struct jr_link_server_hooks){lead, jr_joining_admit, on_message, on_link_lost});
+            (struct jr_welcome){joining->heartbeat_timeout_ms},
+            (struct jr_link_server_hooks){lead, jr_joining_admit, on_message, on_link_lost,
+                                          jr_joining_welcomed});
     }
     jr_joining_begin(lead);
     return (struct jr_role){{lead, on_event, on_call, on_cancel},
                             jr_joining_task_ended,
+                            jr_restart_cleared,
+                            on_query,
                             jr_parting_sum_up,
                             jr_parting_may_exit,
                             free_lead};

@@ -1,4 +1,4 @@
-/* The lead, until the job has formed: who is here, who is missing, and when to give up. */
+/* The lead, until an attempt starts: who is here, who is missing, and when to give up. */
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,6 +11,8 @@
 /* Most jobs have formed by then, and never pay for the search. */
 #define TWIN_SEARCH_DELAY_MS 2000
 
+static void form(struct jr_lead *lead);
+
 void jr_joining_stop(struct jr_lead *lead)
 {
     jr_timer_free(lead->joining_timer);
@@ -19,13 +21,34 @@ void jr_joining_stop(struct jr_lead *lead)
     lead->twin_search = NULL;
 }
 
+/* Opening the log folder sets an earlier job's files aside, unless they are this job's. So a lead
+ * that may be a replacement puts it off until it knows. */
+static bool prepare(struct jr_lead *lead)
+{
+    bool is_first = !lead->is_prepared;
+    lead->is_prepared = true;
+    bool is_ready = jr_task_prepare(lead->task, lead->run, lead->attempts);
+    if (is_first && lead->attempts > 0)
+        jr_restart_recall(lead);
+    return is_ready;
+}
+
 static void give_up(struct jr_lead *lead, enum jr_outcome outcome, int status)
 {
     jr_joining_stop(lead);
+    if (!lead->is_prepared)
+        prepare(lead);
+    jr_restart_account_for_lost_lead(lead);
     lead->early_verdict.outcome = outcome;
     lead->early_verdict.status = status;
-    lead->early_verdict.stock = lead->config->service == JR_SERVICE_STOCK;
     jr_parting_begin(lead, &lead->early_verdict);
+}
+
+void jr_joining_cancel(struct jr_lead *lead, int signo)
+{
+    jr_log(JR_LOG_ERROR, "received %s before the job had %s", jr_signal_name(signo).text,
+           lead->attempts > 0 ? "restarted" : "formed");
+    give_up(lead, jr_outcome_of_signal(signo), JR_EXIT_SIGNAL_BASE + signo);
 }
 
 static void fail(struct jr_lead *lead, int task, const struct jr_failure *failure)
@@ -36,22 +59,46 @@ static void fail(struct jr_lead *lead, int task, const struct jr_failure *failur
     give_up(lead, JR_OUTCOME_FAILED, cause->status);
 }
 
+/* If the last attempt failed for want of a task, that stays the cause. */
+static void fail_for_want_of(struct jr_lead *lead, int task, const struct jr_failure *failure)
+{
+    const struct jr_verdict *last = lead->previous ? jr_coordinator_verdict(lead->previous) : NULL;
+    if (last == NULL || last->cause->kind != JR_FAILURE_LOST_TASK) {
+        fail(lead, task, failure);
+        return;
+    }
+    jr_joining_stop(lead);
+    lead->parting_words =
+        jr_format("cannot restart: %s", failure->kind == JR_FAILURE_JOIN_TIMEOUT
+                                            ? failure->detail
+                                            : "nothing will start that task again");
+    jr_parting_begin(lead, last);
+}
+
 static void fail_to_start(struct jr_lead *lead, struct jr_error *fault)
 {
     struct jr_failure failure = jr_fault_as_failure(fault);
     fail(lead, lead->config->task, &failure);
 }
 
-/* Appends "2 of 16 tasks", and to `who`, "tasks 7,12 on gpu[07,12]". Returns the first of them. */
-static int describe_missing(const struct jr_roster *roster, struct jr_buf *count,
-                            struct jr_buf *who)
+/* A task that is here may wait for the lead's word, or for the reader of its last ranks' output. */
+static bool is_missing(const struct jr_lead *lead, int task)
 {
+    return lead->is_prepared && lead->attempts == 0
+               ? lead->roster.seats[task].state != JR_SEAT_READY
+               : !jr_roster_is_seated(&lead->roster, task);
+}
+
+/* Appends "2 of 16 tasks", and to `who`, "tasks 7,12 on gpu[07,12]". Returns the first, or -1. */
+static int describe_missing(const struct jr_lead *lead, struct jr_buf *count, struct jr_buf *who)
+{
+    const struct jr_roster *roster = &lead->roster;
     JR_AUTO_FREE bool *missing = jr_alloc((size_t)roster->tasks, sizeof *missing);
     JR_AUTO_FREE const char **hosts = jr_alloc((size_t)roster->tasks, sizeof *hosts);
     size_t host_count = 0;
     int first = -1;
     for (int task = 0; task < roster->tasks; task++) {
-        missing[task] = roster->seats[task].state != JR_SEAT_READY;
+        missing[task] = is_missing(lead, task);
         const char *host = missing[task] ? roster->hosts[task] : NULL;
         if (host != NULL && (host_count == 0 || strcmp(hosts[host_count - 1], host) != 0))
             hosts[host_count++] = host;
@@ -73,17 +120,31 @@ static char *where_to_reach(const struct jr_lead *lead)
                             lead->config->joining.listening_port);
 }
 
+static void proceed(struct jr_lead *lead)
+{
+    bool all_are_ready = lead->roster.ready_count == lead->roster.tasks;
+    if (all_are_ready && jr_loop_now() >= lead->start_at)
+        form(lead);
+    else
+        jr_timer_set(lead->joining_timer,
+                     all_are_ready ? lead->start_at : JR_MIN(lead->remind_at, lead->join_by));
+}
+
 static void on_timer(void *ctx)
 {
     struct jr_lead *lead = ctx;
     JR_AUTO_BUF struct jr_buf count = {0};
     JR_AUTO_BUF struct jr_buf who = {0};
-    int first = describe_missing(&lead->roster, &count, &who);
+    int first = describe_missing(lead, &count, &who);
     struct jr_short_text waited = jr_duration_text(jr_loop_now() - lead->began);
+    if (first < 0)
+        lead->join_by = jr_loop_now() + lead->config->joining.join_timeout_ms;
     if (jr_loop_now() < lead->join_by) {
-        jr_log(JR_LOG_WARN, "%s have not joined after %s: %s", count.data, waited.text, who.data);
+        if (first >= 0)
+            jr_log(JR_LOG_WARN, "%s have not joined after %s: %s", count.data, waited.text,
+                   who.data);
         lead->remind_at = jr_loop_now() + JR_REMINDER_MS;
-        jr_timer_set(lead->joining_timer, JR_MIN(lead->remind_at, lead->join_by));
+        proceed(lead);
         return;
     }
     JR_AUTO_FREE char *address = where_to_reach(lead);
@@ -91,63 +152,71 @@ static void on_timer(void *ctx)
         jr_format("%s did not join within %s: %s", count.data, waited.text, who.data);
     JR_AUTO_FREE char *hint = jr_format(
         "check that jaxrun started there and can reach %s, or raise --join-timeout", address);
-    fail(lead, first,
-         &(struct jr_failure){JR_FAILURE_JOIN_TIMEOUT, -1, .status = JR_EXIT_LOST, .detail = detail,
-                              .hint = hint});
+    fail_for_want_of(lead, first,
+                     &(struct jr_failure){JR_FAILURE_JOIN_TIMEOUT, -1, .status = JR_EXIT_LOST,
+                                          .detail = detail, .hint = hint});
+}
+
+static void tell_to_prepare(struct jr_lead *lead, int task)
+{
+    jr_link_server_send(
+        lead->server, task,
+        &(struct jr_message){JR_MESSAGE_PREPARE,
+                             .prepare = {lead->run, lead->attempts, lead->last_cause}});
+}
+
+static void tell_all_to_prepare(struct jr_lead *lead)
+{
+    for (int task = 0; lead->server != NULL && task < lead->roster.tasks; task++)
+        tell_to_prepare(lead, task);
+}
+
+void jr_joining_get_ready(struct jr_lead *lead)
+{
+    bool is_first = !lead->is_prepared;
+    if (!prepare(lead)) {
+        lead->awaits_latecomers = lead->server != NULL && lead->attempts == 0;
+        fail_to_start(lead, &lead->config->fault);
+        return;
+    }
+    if (is_first)
+        tell_all_to_prepare(lead);
+    jr_joining_ready(lead, lead->config->task, jr_task_stock_port(lead->task));
 }
 
 enum jr_admission jr_joining_admit(void *ctx, const struct jr_hello *hello, struct jr_error *why)
 {
     struct jr_lead *lead = ctx;
     enum jr_admission admission = jr_roster_admit(&lead->roster, hello, why);
+    if (admission != JR_ADMITTED || lead->joining_timer == NULL)
+        return admission;
     /* The task now leaves its deadline to us, as only the lead knows whom to name. */
-    if (admission == JR_ADMITTED && lead->joining_timer != NULL) {
-        lead->join_by = JR_MIN(lead->join_by, jr_loop_now() + hello->patience_ms);
-        jr_timer_set(lead->joining_timer, JR_MIN(lead->remind_at, lead->join_by));
+    lead->join_by = JR_MIN(lead->join_by, jr_loop_now() + hello->patience_ms);
+    if (hello->next_attempt > lead->attempts) {
+        lead->attempts = hello->next_attempt;
+        lead->has_taken_over = lead->roster.expects_replacements = true;
     }
+    proceed(lead);
     return admission;
 }
 
-/* A host's own name often gives loopback, so the address is the one that another host came to. */
-static struct jr_address_text own_address(const struct jr_lead *lead)
+void jr_joining_welcomed(void *ctx, int task)
 {
-    for (int task = 0; task < lead->roster.tasks; task++) {
-        if (task == lead->config->task)
-            continue;
-        struct jr_address_text address = jr_local_address(jr_link_server_fd(lead->server, task));
-        if (!address.is_loopback)
-            return address;
-    }
-    return (struct jr_address_text){"127.0.0.1", true};
+    struct jr_lead *lead = ctx;
+    if (lead->has_released)
+        jr_parting_inform(lead, task);
+    else if (lead->verdict == NULL && lead->is_prepared)
+        tell_to_prepare(lead, task);
+    else if (lead->verdict == NULL &&
+             (lead->attempts > 0 || lead->roster.seated_count == lead->roster.tasks))
+        jr_joining_get_ready(lead);
 }
 
-static struct jr_address_text address_of(const struct jr_lead *lead, int task,
-                                         struct jr_address_text own)
+void jr_joining_link_lost(struct jr_lead *lead, int task, const char *why)
 {
-    if (task == lead->config->task)
-        return own;
-    struct jr_address_text address = jr_remote_address(jr_link_server_fd(lead->server, task));
-    return address.is_loopback ? own : address;
-}
-
-static void start_all_tasks(struct jr_lead *lead)
-{
-    const struct jr_roster *roster = &lead->roster;
-    struct jr_address_text own = own_address(lead), rank0 = address_of(lead, 0, own);
-    struct jr_start start = {.size = roster->size,
-                             .rank0_address = rank0.text,
-                             .rank0_host = roster->hosts[0],
-                             .stock_port = lead->stock_port};
-    for (int task = 0; task < roster->tasks; task++) {
-        struct jr_address_text address = address_of(lead, task, own);
-        start.first_rank = roster->seats[task].first_rank;
-        start.address = address.text;
-        jr_link_server_send(lead->server, task,
-                            &(struct jr_message){JR_MESSAGE_START, .start = start});
-    }
-    start.first_rank = roster->seats[roster->lead].first_rank;
-    start.address = own.text;
-    jr_task_start_ranks(lead->task, &start);
+    jr_log(JR_LOG_WARN, "task %d on %s left before the job had %s: %s; waiting for it again", task,
+           lead->roster.hosts[task], lead->attempts > 0 ? "restarted" : "formed", why);
+    proceed(lead);
 }
 
 static void form(struct jr_lead *lead)
@@ -158,49 +227,46 @@ static void form(struct jr_lead *lead)
         return;
     }
     jr_joining_stop(lead);
-    if (jr_lead_is_recording(lead)) {
-        struct jr_job_facts facts = jr_lead_facts(lead);
-        jr_lead_record(lead, jr_job_started_json(&facts));
-    }
-    jr_lead_start_coordinator(lead);
-    if (lead->server != NULL)
-        start_all_tasks(lead);
-    else
-        jr_task_start_ranks(lead->task, NULL);
+    jr_restart_account_for_lost_lead(lead);
+    jr_lead_start_attempt(lead);
 }
 
 bool jr_joining_ready(struct jr_lead *lead, int task, int stock_port)
 {
-    if (!jr_roster_mark_ready(&lead->roster, task))
+    if (!lead->is_prepared || !jr_roster_mark_ready(&lead->roster, task))
         return false;
     if (task != lead->config->task)
         jr_log(JR_LOG_DEBUG, "task %d has joined, from %s", task, lead->roster.hosts[task]);
     if (task == 0)
         lead->stock_port = stock_port;
-    if (lead->roster.ready_count == lead->roster.tasks)
-        form(lead);
+    proceed(lead);
     return true;
 }
 
 void jr_joining_event(struct jr_lead *lead, const struct jr_event *event)
 {
-    int signo = event->signo;
-    if (event->kind == JR_EVENT_TASK_LOST) {
-        lead->awaits_latecomers = event->failure->kind == JR_FAILURE_EXIT;
+    bool is_lost = event->kind == JR_EVENT_TASK_LOST;
+    if (is_lost && event->failure->kind == JR_FAILURE_LOST_TASK && jr_restart_is_left(lead)) {
+        if (lead->is_abandoned) /* of another task, its link will tell */
+            jr_parting_make_way(lead);
+    } else if (is_lost) {
+        lead->awaits_latecomers = event->failure->kind == JR_FAILURE_EXIT && lead->attempts == 0;
         fail(lead, event->task, event->failure);
-    } else if (event->kind == JR_EVENT_SIGNAL && signo != SIGUSR1 && signo != SIGUSR2) {
-        jr_log(JR_LOG_ERROR, "received %s before the job had formed", jr_signal_name(signo).text);
-        give_up(lead, jr_outcome_of_signal(signo), JR_EXIT_SIGNAL_BASE + signo);
+    } else if (event->kind == JR_EVENT_SIGNAL && jr_signal_stops_job(event->signo)) {
+        jr_joining_cancel(lead, event->signo);
     }
 }
 
 void jr_joining_task_ended(void *ctx, int task, int status)
 {
     struct jr_lead *lead = ctx;
+    lead->has_lost_for_good = true;
+    const char *detail = lead->attempts > 0 ? "it ended before the job had restarted"
+                                            : "it ended before the job had formed";
     if (lead->coordinator == NULL && lead->verdict == NULL)
-        fail(lead, task,
-             &(struct jr_failure){JR_FAILURE_LOST_TASK, -1, .status = status,
-                                  .detail = (char *)"it ended before the job had formed"});
+        fail_for_want_of(lead, task,
+                         &(struct jr_failure){JR_FAILURE_LOST_TASK, -1, .status = status,
+                                              .detail = (char *)detail});
 }
 
 /* A second task with the lead's index connects to no one, so no one would refuse it. */
@@ -222,20 +288,21 @@ static void on_other_lead_found(void *ctx, const struct jr_error *why)
            why->message);
 }
 
+static void begin_waiting(struct jr_lead *lead)
+{
+    lead->began = jr_loop_now();
+    lead->join_by = lead->began + lead->config->joining.join_timeout_ms;
+    lead->remind_at = lead->began + JR_FIRST_REMINDER_MS;
+    lead->joining_timer = jr_timer_new(on_timer, lead);
+    proceed(lead);
+}
+
 static void on_first_turn(void *ctx)
 {
     struct jr_lead *lead = ctx;
     const struct jr_joining *joining = &lead->config->joining;
     jr_joining_stop(lead);
-    if (!jr_task_prepare(lead->task, lead->run)) {
-        lead->awaits_latecomers = lead->server != NULL;
-        fail_to_start(lead, &lead->config->fault);
-        return;
-    }
-    lead->join_by = lead->began + joining->join_timeout_ms;
-    lead->remind_at = lead->began + JR_FIRST_REMINDER_MS;
-    lead->joining_timer = jr_timer_new(on_timer, lead);
-    jr_timer_set(lead->joining_timer, JR_MIN(lead->remind_at, lead->join_by));
+    begin_waiting(lead);
     if (lead->server != NULL)
         jr_log(JR_LOG_DEBUG, "listening for the other tasks on port %d", joining->listening_port);
     if (lead->server != NULL && joining->lead.hosts.count > 0) {
@@ -246,7 +313,8 @@ static void on_first_turn(void *ctx)
             TWIN_SEARCH_DELAY_MS,
             (struct jr_dialer_hooks){lead, on_lead_found, on_other_lead_found});
     }
-    jr_joining_ready(lead, lead->config->task, jr_task_stock_port(lead->task));
+    if (lead->server == NULL || lead->config->max_restarts == 0 || lead->config->fault.status != 0)
+        jr_joining_get_ready(lead);
 }
 
 /* On the loop's first turn, since the task does not know its role yet. */
@@ -254,4 +322,11 @@ void jr_joining_begin(struct jr_lead *lead)
 {
     lead->joining_timer = jr_timer_new(on_first_turn, lead);
     jr_timer_set(lead->joining_timer, 0);
+}
+
+void jr_joining_begin_again(struct jr_lead *lead)
+{
+    begin_waiting(lead);
+    tell_all_to_prepare(lead);
+    jr_task_clear(lead->task, 0);
 }

@@ -46,7 +46,7 @@ void jr_parting_begin(struct jr_lead *lead, const struct jr_verdict *verdict)
     if (jr_lead_is_recording(lead))
         jr_lead_record(lead, jr_job_ended_json(&facts, verdict));
     if (jr_task_logs(lead->task) != NULL) {
-        JR_AUTO_FREE char *report = jr_report_json(&facts, verdict);
+        JR_AUTO_FREE char *report = jr_report_json(&facts, verdict, jr_buf_text(&lead->failures));
         jr_log_folder_write_report(jr_task_logs(lead->task), report);
     }
     jr_task_end(lead->task, verdict->outcome, verdict->status);
@@ -59,22 +59,39 @@ void jr_parting_begin(struct jr_lead *lead, const struct jr_verdict *verdict)
     jr_timer_set(lead->parting_timer, jr_loop_now() + SUMMARY_MS);
 }
 
-void jr_parting_sum_up(void *ctx)
+void jr_parting_make_way(struct jr_lead *lead)
 {
-    struct jr_lead *lead = ctx;
+    jr_joining_stop(lead);
+    lead->makes_way = true;
+    lead->verdict = &lead->early_verdict;
+    jr_task_end(lead->task, JR_OUTCOME_FAILED, JR_EXIT_LOST);
+}
+
+void jr_parting_print(const struct jr_lead *lead, const struct jr_verdict *verdict)
+{
     struct jr_job_facts facts = jr_lead_facts(lead);
     const struct jr_log_folder *logs = jr_task_logs(lead->task);
-    const struct jr_failure *cause = lead->verdict->cause;
+    const struct jr_failure *cause = verdict->cause;
     JR_AUTO_FREE char *log_path = logs != NULL && cause != NULL && cause->rank >= 0
                                       ? jr_log_folder_rank_path(logs, facts.attempt, cause->rank)
                                       : NULL;
-    jr_print_summary(&facts, lead->verdict, log_path);
+    jr_print_summary(&facts, verdict, log_path);
+}
+
+void jr_parting_sum_up(void *ctx)
+{
+    struct jr_lead *lead = ctx;
+    jr_restart_sum_up(lead);
+    if (lead->parting_words != NULL)
+        jr_log(JR_LOG_ERROR, "%s", lead->parting_words);
+    else
+        jr_parting_print(lead, lead->verdict);
 }
 
 bool jr_parting_may_exit(void *ctx)
 {
     struct jr_lead *lead = ctx;
-    if (lead->server == NULL)
+    if (lead->server == NULL || lead->makes_way)
         return true;
     if (!lead->has_released)
         release_tasks(lead);

@@ -88,6 +88,8 @@ static void add_shim(struct jr_strings *env, const struct jr_scratch *scratch,
     jr_env_set(env, "JAXRUN_SHIM_SOCKET", "%s", scratch->agent_socket);
     jr_env_set(env, "JAXRUN_SHIM_INIT", "%s",
                config->independent && config->init != JR_INIT_OFF ? "alone" : modes[config->init]);
+    jr_env_set(env, "JAXRUN_SHIM_PULSE_MS", "%d", (int)jr_pulse_ms(config));
+    jr_env_set(env, "JAXRUN_SHIM_STANDBY", "%d", config->standby);
     jr_env_unset(env, "JAXRUN_SHIM_OUTERMOST");
 }
 

@@ -75,6 +75,7 @@ static int start(struct jr_remote *remote, const struct jr_remote_setup *setup,
         (struct jr_output_options){.console = setup->console, .shown = true}, outputs, err);
     if (remote->output == NULL)
         return -1;
+    jr_output_begin(remote->output, (struct jr_output_takers){0});
     JR_AUTO_CLOSE int out = outputs[JR_STDOUT], errors = outputs[JR_STDERR];
     JR_AUTO_STRINGS struct jr_strings argv = {0};
     add_starter(&argv, remote, setup, command);

@@ -18,6 +18,11 @@ struct jr_role {
 
     /* The jaxrun that started the tasks has seen one of them end. */
     void (*task_ended)(void *ctx, int task, int status);
+    /* After jr_task_clear(): the last attempt's processes are gone, and their output is passed on.
+     */
+    void (*cleared)(void *ctx);
+    /* To be answered with jr_task_answer(). */
+    void (*query)(void *ctx, uint64_t id, enum jr_query query);
     /* Once, after the last of the ranks' output. */
     void (*sum_up)(void *ctx);
     /* All output is written. If the answer is no, the role calls jr_task_proceed() later. */
@@ -34,19 +39,22 @@ struct jr_role jr_follower_new(struct jr_task *task, struct jr_job_config *confi
 
 struct jr_hello jr_task_hello(const struct jr_task *task);
 
-/* Gets ready to start the ranks. `run` is jr_log_folder_open()'s. Fills the config's fault if it
- * fails. */
-JR_CHECKED bool jr_task_prepare(struct jr_task *task, uint64_t run);
+/* Gets ready to start the ranks. `run` is as in struct jr_log_request. Fills the config's fault if
+ * it fails. */
+JR_CHECKED bool jr_task_prepare(struct jr_task *task, uint64_t run, int attempt);
 /* After that: the port for JAX's own service, in task 0 of several; else 0. */
 int jr_task_stock_port(const struct jr_task *task);
 struct jr_log_folder *jr_task_logs(const struct jr_task *task); /* may be NULL */
 
-/* `start` is NULL in a job of one task. */
 void jr_task_start_ranks(struct jr_task *task, const struct jr_start *start);
 bool jr_task_has_ranks(const struct jr_task *task);
 void jr_task_order(struct jr_task *task, const struct jr_order *order);
 void jr_task_reply(struct jr_task *task, uint64_t id, const struct jr_reply *reply);
 
+void jr_task_answer(struct jr_task *task, uint64_t id, struct jr_span answer);
+
+/* Ends the attempt here, and leads to `cleared`. With a grace, SIGTERM comes before SIGKILL. */
+void jr_task_clear(struct jr_task *task, int64_t grace_ms);
 /* Kills any ranks that are left, passes on their output, and exits. Only the first call counts. */
 void jr_task_end(struct jr_task *task, enum jr_outcome outcome, int status);
 void jr_task_proceed(struct jr_task *task);

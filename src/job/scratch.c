@@ -10,8 +10,9 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "io/sockets.h"
+#include "job/control.h"
 
-#define TEMPLATE "/jaxrun-XXXXXX"
+#define TEMPLATE "/" JR_SCRATCH_PREFIX "XXXXXX"
 #define SHIM "/jaxrun-shim"
 #define SERVICE_SOCKET "/service"
 #define AGENT_SOCKET "/agent"
@@ -45,6 +46,9 @@ static int make_in(const char *parent, struct jr_scratch *scratch)
         .shim_path = jr_format("%s" SHIM, path),
         .agent_socket = jr_format("%s" AGENT_SOCKET, path),
         .service_socket = jr_format("%s" SERVICE_SOCKET, path),
+        .probe_socket = jr_format("%s/probe", path),
+        .control_socket = jr_format("%s/" JR_CONTROL_SOCKET, path),
+        .gate = jr_format("%s/gate", path),
         .lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
     };
     /* systemd cleans old files out of /tmp, even a long job's, but spares a locked folder. */
@@ -58,11 +62,21 @@ static int make_in(const char *parent, struct jr_scratch *scratch)
     return -1;
 }
 
+void jr_scratch_add_parents(struct jr_strings *parents)
+{
+    const char *candidates[] = {getenv("TMPDIR"), "/dev/shm", "/tmp"};
+    for (size_t i = 0; i < JR_COUNT(candidates); i++) {
+        if (suits(candidates[i]))
+            jr_strings_add(parents, candidates[i]);
+    }
+}
+
 int jr_scratch_make(struct jr_scratch *scratch, struct jr_error *err)
 {
-    const char *parents[] = {getenv("TMPDIR"), "/dev/shm", "/tmp"};
-    for (size_t i = 0; i < JR_COUNT(parents); i++) {
-        if (suits(parents[i]) && make_in(parents[i], scratch) == 0)
+    JR_AUTO_STRINGS struct jr_strings parents = {0};
+    jr_scratch_add_parents(&parents);
+    for (size_t i = 0; i < parents.count; i++) {
+        if (make_in(parents.items[i], scratch) == 0)
             return 0;
     }
     jr_error_sys(err, JR_EXIT_USAGE, errno, "cannot make a folder in TMPDIR, /dev/shm or /tmp");
@@ -75,6 +89,9 @@ void jr_scratch_free(struct jr_scratch *scratch)
     free(scratch->shim_path);
     free(scratch->agent_socket);
     free(scratch->service_socket);
+    free(scratch->probe_socket);
+    free(scratch->control_socket);
+    free(scratch->gate);
     jr_close_at(&scratch->lock);
 }
 

@@ -1,13 +1,18 @@
 /* A task's private folder, which only its user can enter: the sockets, and the shim's files. */
 #pragma once
 
-#include "base/error.h"
+#include "base/strlist.h"
+
+#define JR_SCRATCH_PREFIX "jaxrun-"
 
 struct jr_scratch {
     char *path;
     char *shim_path;      /* for PYTHONPATH */
     char *agent_socket;   /* the shim connects here */
     char *service_socket; /* JAX connects here */
+    char *probe_socket;   /* the thread that gives stacks connects here */
+    char *control_socket; /* jaxrun status connects here */
+    char *gate;           /* at which the standby waits */
     int lock;
 };
 
@@ -15,6 +20,9 @@ struct jr_scratch {
 JR_CHECKED int jr_scratch_make(struct jr_scratch *scratch, struct jr_error *err);
 /* Leaves the folder where it is. */
 void jr_scratch_free(struct jr_scratch *scratch);
+
+/* Appends the folders in which a task that was started from here would make its own. */
+void jr_scratch_add_parents(struct jr_strings *parents);
 
 /* Whether an entry of PYTHONPATH is the shim of a jaxrun that started this one. */
 bool jr_is_shim_path(const char *entry);

@@ -72,8 +72,7 @@ static int open_pidfd(pid_t pid)
 
 static void on_accepted(void *ctx, int fd)
 {
-    struct ucred peer = {0};
-    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    struct ucred peer = jr_socket_peer(fd);
     struct jr_shim *shim = jr_alloc(1, sizeof *shim);
     shim->server = ctx;
     shim->watch = jr_watch_new(fd, on_readable, shim);

@@ -10,7 +10,6 @@
 struct jr_signals {
     struct jr_signal_hooks hooks;
     struct jr_watch *own, *relayed;
-    pid_t foreground;
 };
 
 static void on_relayed(void *ctx, int events)
@@ -54,7 +53,6 @@ struct jr_signals *jr_signals_new(struct jr_guard guard, struct jr_signal_hooks 
     signals->hooks = hooks;
     signals->own = jr_watch_new(fd, on_own, signals);
     signals->relayed = jr_watch_new(guard.notices, on_relayed, signals);
-    signals->foreground = guard.group;
     return signals;
 }
 
@@ -63,9 +61,4 @@ void jr_signals_free(struct jr_signals *signals)
     jr_watch_free(signals->own);
     jr_watch_free(signals->relayed);
     free(signals);
-}
-
-pid_t jr_signals_foreground(const struct jr_signals *signals)
-{
-    return signals->foreground;
 }

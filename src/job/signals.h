@@ -14,6 +14,3 @@ struct jr_signals;
 struct jr_signals *jr_signals_new(struct jr_guard guard, struct jr_signal_hooks hooks,
                                   struct jr_error *err);
 void jr_signals_free(struct jr_signals *signals);
-
-/* The process group that a shell puts in the foreground. */
-pid_t jr_signals_foreground(const struct jr_signals *signals);

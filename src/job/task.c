@@ -1,40 +1,38 @@
-/* Wires the agent, the task's role, the signals and the output to one event loop. */
+/*     ACTIVE <-> CLEARING        between attempts
+ *        `-> KILLING -> DRAINING -> FLUSHING        at the end, from either */
 #include "job/task.h"
 
 #include <signal.h>
-#include <unistd.h>
 
 #include "base/files.h"
 #include "base/spawn.h"
 #include "job/role.h"
-#include "job/signals.h"
-#include "link/briefing.h"
 
-/* Two pipes, a log, the shim's socket and pidfd, and JAX's socket. */
-#define FILES_PER_RANK 6
+/* Two pipes, a log, the shim's two sockets and its pidfd, and JAX's socket. */
+#define FILES_PER_RANK 7
+#define FILES_PER_STANDBY 2
 #define OTHER_FILES 48
 /* Once told to stop, this is the least that a slow reader of our output gets. */
 #define LAST_WORDS_MS 500
 
-enum stage { RUNNING, KILLING, DRAINING, FLUSHING };
+enum stage { ACTIVE, CLEARING, KILLING, DRAINING, FLUSHING };
 
 struct jr_task {
     struct jr_job_config *config;
-    struct jr_scratch scratch;
-    char host[JR_MAX_NAME + 1];
+    struct jr_task_setup setup;
+    struct jr_task_hooks hooks;
     uint64_t instance;
     struct jr_role role;
 
-    struct jr_console *console;
-    struct jr_log_folder *logs;
-    struct jr_agent *agent;
-    struct jr_signals *signals;
-    struct jr_notice_reader *notices;
-    struct jr_timer *step_timer, *exit_timer;
+    struct jr_agent_setup for_agents;
+    struct jr_agent *agent; /* this attempt's, or the next one's; may be NULL */
+    struct jr_timer *step_timer, *kill_timer, *exit_timer;
     struct jr_buf orders; /* of struct jr_order: the coordinator cannot be re-entered */
 
     enum stage stage;
-    bool has_started, ranks_are_running, is_abandoned;
+    int next_attempt;
+    bool has_started, ranks_are_running; /* of this agent */
+    bool is_abandoned;
     enum jr_outcome outcome;
     int status;
 };
@@ -42,13 +40,14 @@ struct jr_task {
 struct jr_hello jr_task_hello(const struct jr_task *task)
 {
     const struct jr_job_config *config = task->config;
-    return (struct jr_hello){config->job_id, task->host,         config->task,  config->tasks,
-                             config->size,   config->local_size, task->instance};
+    return (struct jr_hello){
+        config->job_id, task->setup.host,   config->task,   config->tasks,
+        config->size,   config->local_size, task->instance, .next_attempt = task->next_attempt};
 }
 
 struct jr_log_folder *jr_task_logs(const struct jr_task *task)
 {
-    return task->logs;
+    return task->for_agents.logs;
 }
 
 struct jr_failure jr_fault_as_failure(struct jr_error *fault)
@@ -76,27 +75,42 @@ void jr_task_reply(struct jr_task *task, uint64_t id, const struct jr_reply *rep
     jr_agent_reply(task->agent, id, reply);
 }
 
-static void kill_ranks(struct jr_task *task)
+void jr_task_answer(struct jr_task *task, uint64_t id, struct jr_span answer)
 {
-    jr_task_order(task, &(struct jr_order){.kind = JR_ORDER_KILL, .rank = -1});
+    task->hooks.answer(task->hooks.ctx, id, answer);
+}
+
+static void kill_ranks(void *ctx)
+{
+    jr_task_order(ctx, &(struct jr_order){.kind = JR_ORDER_KILL, .rank = -1});
+}
+
+void jr_task_clear(struct jr_task *task, int64_t grace_ms)
+{
+    if (task->stage != ACTIVE)
+        return;
+    task->stage = CLEARING;
+    if (grace_ms > 0)
+        jr_task_order(task, &(struct jr_order){JR_ORDER_SIGNAL, -1, SIGTERM});
+    jr_timer_set(task->kill_timer, jr_after(jr_loop_now(), grace_ms));
+    jr_task_proceed(task);
 }
 
 void jr_task_end(struct jr_task *task, enum jr_outcome outcome, int status)
 {
-    if (task->stage != RUNNING)
+    if (task->stage >= KILLING)
         return;
     task->stage = KILLING;
     task->outcome = outcome;
     task->status = status;
+    jr_standby_dismiss(task->for_agents.standby);
     kill_ranks(task);
 }
 
-/* Leaves without waiting for a reader that may never read again. */
 static void abandon_output(void *ctx)
 {
     struct jr_task *task = ctx;
-    jr_remove_tree(task->scratch.path);
-    _exit(task->status);
+    task->hooks.over(task->hooks.ctx, task->status, true);
 }
 
 static void limit_wait_for_reader(struct jr_task *task, int64_t ms)
@@ -107,29 +121,53 @@ static void limit_wait_for_reader(struct jr_task *task, int64_t ms)
 static void begin_draining(struct jr_task *task)
 {
     task->stage = DRAINING;
-    jr_remove_tree(task->scratch.path);
+    jr_remove_tree(task->setup.scratch->path);
     if (task->is_abandoned)
         limit_wait_for_reader(task, LAST_WORDS_MS);
     else if (task->outcome == JR_OUTCOME_PREEMPTED || task->outcome == JR_OUTCOME_CANCELLED)
         limit_wait_for_reader(task, JR_MAX(task->config->grace_ms, LAST_WORDS_MS));
 }
 
-/* The summary comes after the last of the ranks' output, and the exit after that is written. */
+static void finish_clearing(struct jr_task *task)
+{
+    if (task->has_started) {
+        if (jr_agent_has_survivors(task->agent)) {
+            jr_error_set(
+                &task->config->fault, JR_EXIT_LOST,
+                "processes of the last attempt outlived SIGKILL, and may hold its devices");
+            jr_error_hint(&task->config->fault, "check that host's drivers and file systems");
+        }
+        jr_agent_free(task->agent);
+        task->agent = NULL;
+        task->has_started = false;
+        if (jr_task_logs(task) != NULL)
+            jr_log_folder_close_ranks(jr_task_logs(task));
+    }
+    jr_buf_clear(&task->orders);
+    jr_timer_set(task->kill_timer, JR_NEVER);
+    task->stage = ACTIVE;
+    task->role.cleared(task->role.coordinator.ctx);
+}
+
+/* A summary comes after the last of the ranks' output, and the exit after that is written. */
 static void on_output_changed(void *ctx)
 {
     struct jr_task *task = ctx;
-    if (task->stage < DRAINING && task->agent != NULL)
+    bool is_draining =
+        task->stage == DRAINING || (task->stage == CLEARING && !task->ranks_are_running);
+    if (!is_draining && task->has_started)
         jr_agent_resume_output(task->agent);
-    bool drained =
-        task->stage == DRAINING && (task->agent == NULL || jr_agent_drain_output(task->agent));
-    bool logs_idle = task->logs == NULL || jr_log_folder_idle(task->logs);
-    if (drained && logs_idle) {
+    bool drained = is_draining && (!task->has_started || jr_agent_drain_output(task->agent));
+    bool logs_idle = jr_task_logs(task) == NULL || jr_log_folder_idle(jr_task_logs(task));
+    if (drained && logs_idle && task->stage == CLEARING) {
+        finish_clearing(task);
+    } else if (drained && logs_idle) {
         task->stage = FLUSHING;
         task->role.sum_up(task->role.coordinator.ctx);
     }
-    if (task->stage == FLUSHING && jr_console_idle(task->console) &&
+    if (task->stage == FLUSHING && jr_console_idle(task->for_agents.console) &&
         task->role.may_exit(task->role.coordinator.ctx))
-        jr_loop_stop();
+        task->hooks.over(task->hooks.ctx, task->status, false);
 }
 
 static void on_step(void *ctx)
@@ -142,36 +180,39 @@ static void on_step(void *ctx)
         jr_agent_obey(task->agent, &orders[i]);
     if (task->stage == KILLING && !task->ranks_are_running)
         begin_draining(task);
-    if (task->stage >= DRAINING)
+    if (task->stage == CLEARING || task->stage >= DRAINING)
         on_output_changed(task);
 }
 
+/* What the ranks of an attempt say once it is over reaches no one. */
 static void on_event(void *ctx, const struct jr_event *event)
 {
     struct jr_task *task = ctx;
+    bool is_of_the_task = event->kind == JR_EVENT_SIGNAL || event->kind == JR_EVENT_TASK_LOST;
     if (event->kind == JR_EVENT_TASK_DONE) {
         task->ranks_are_running = false;
         jr_task_proceed(task);
     }
-    if (task->stage == RUNNING)
+    if (task->stage == ACTIVE || (task->stage == CLEARING && is_of_the_task))
         task->role.coordinator.event(task->role.coordinator.ctx, event);
 }
 
 static void on_call(void *ctx, struct jr_caller caller, const struct jr_request *request)
 {
-    const struct jr_agent_hooks *coordinator = &((struct jr_task *)ctx)->role.coordinator;
-    coordinator->call(coordinator->ctx, caller, request);
+    const struct jr_task *task = ctx;
+    if (task->stage == ACTIVE)
+        task->role.coordinator.call(task->role.coordinator.ctx, caller, request);
 }
 
 static void on_cancel(void *ctx, struct jr_caller caller)
 {
-    const struct jr_agent_hooks *coordinator = &((struct jr_task *)ctx)->role.coordinator;
-    coordinator->cancel(coordinator->ctx, caller);
+    const struct jr_task *task = ctx;
+    if (task->stage == ACTIVE)
+        task->role.coordinator.cancel(task->role.coordinator.ctx, caller);
 }
 
-static void on_signal(void *ctx, int signo, bool from_terminal)
+void jr_task_signalled(struct jr_task *task, int signo, bool from_terminal)
 {
-    struct jr_task *task = ctx;
     if (signo == SIGCHLD) {
         if (task->ranks_are_running)
             jr_agent_reap(task->agent);
@@ -181,7 +222,7 @@ static void on_signal(void *ctx, int signo, bool from_terminal)
         else
             raise(SIGSTOP);
     } else if (task->stage >= DRAINING) {
-        if (signo != SIGUSR1 && signo != SIGUSR2)
+        if (jr_signal_stops_job(signo))
             limit_wait_for_reader(task, LAST_WORDS_MS);
     } else if (task->ranks_are_running) {
         jr_agent_signalled(task->agent, signo, from_terminal);
@@ -191,12 +232,11 @@ static void on_signal(void *ctx, int signo, bool from_terminal)
     }
 }
 
-/* Whoever waited for this task is gone. */
-static void abandon(struct jr_task *task, const char *why)
+void jr_task_abandon(struct jr_task *task, const char *why)
 {
     task->is_abandoned = true;
     if (task->config->tasks == 1 || task->stage >= DRAINING) {
-        on_signal(task, SIGKILL, false);
+        jr_task_signalled(task, SIGKILL, false);
         return;
     }
     struct jr_failure failure = {
@@ -206,27 +246,23 @@ static void abandon(struct jr_task *task, const char *why)
     kill_ranks(task);
 }
 
-static void on_guard_gone(void *ctx)
+void jr_task_hear_of_an_end(struct jr_task *task, int ended, int status)
 {
-    abandon(ctx, "its jaxrun was killed");
+    if (ended < task->config->tasks && task->stage < KILLING)
+        task->role.task_ended(task->role.coordinator.ctx, ended, status);
 }
 
-static void on_notice(void *ctx, struct jr_notice notice)
+void jr_task_query(struct jr_task *task, uint64_t id, enum jr_query query)
 {
-    struct jr_task *task = ctx;
-    if (notice.kind == JR_NOTICE_SIGNAL)
-        on_signal(task, notice.value, false);
-    else if (notice.kind == JR_NOTICE_HANG_UP)
-        abandon(task, "the jaxrun that started it is gone, or their connection broke");
-    else if (notice.task < task->config->tasks && task->stage == RUNNING)
-        task->role.task_ended(task->role.coordinator.ctx, notice.task, notice.value);
+    task->role.query(task->role.coordinator.ctx, id, query);
 }
 
 static int check_file_limit(const struct jr_job_config *config, struct jr_error *err)
 {
     int64_t limit = jr_raise_file_limit();
     int links = config->is_lead && config->tasks > 1 ? config->tasks : 0;
-    int needed = config->local_size * FILES_PER_RANK + links + OTHER_FILES;
+    int per_rank = FILES_PER_RANK + (config->standby ? FILES_PER_STANDBY : 0);
+    int needed = config->local_size * per_rank + links + OTHER_FILES;
     if (limit >= needed)
         return 0;
     jr_error_set(err, JR_EXIT_USAGE, "%d ranks%s need %d open files, and the limit is %d",
@@ -235,31 +271,28 @@ static int check_file_limit(const struct jr_job_config *config, struct jr_error 
     return jr_error_hint(err, "raise it with ulimit -Hn, or start fewer ranks on this host");
 }
 
-static int prepare(struct jr_task *task, uint64_t run, struct jr_error *err)
+static int open_logs(struct jr_task *task, uint64_t run, int attempt, struct jr_error *err)
 {
     const struct jr_job_config *config = task->config;
-    if (check_file_limit(config, err) < 0)
-        return -1;
-    jr_log_folder_close(task->logs); /* from a lead that went away before the job formed */
-    task->logs = NULL;
-    if (config->log_dir != NULL &&
-        (task->logs = jr_log_folder_open(config->log_dir, run, config->is_lead, on_output_changed,
-                                         task, err)) == NULL)
-        return -1;
-    if (task->agent == NULL)
-        task->agent =
-            jr_agent_new((struct jr_agent_setup){config, &task->scratch, task->console, 0,
-                                                 jr_signals_foreground(task->signals)},
-                         (struct jr_agent_hooks){task, on_event, on_call, on_cancel}, err);
-    return task->agent != NULL ? 0 : -1;
+    if (config->log_dir == NULL || task->next_attempt > 0)
+        return 0;
+    jr_log_folder_close(task->for_agents.logs); /* from a lead that left before the job formed */
+    task->for_agents.logs = jr_log_folder_open(
+        (struct jr_log_request){config->log_dir, run, config->is_lead, .resumes = attempt > 0},
+        on_output_changed, task, err);
+    return task->for_agents.logs != NULL ? 0 : -1;
 }
 
-bool jr_task_prepare(struct jr_task *task, uint64_t run)
+bool jr_task_prepare(struct jr_task *task, uint64_t run, int attempt)
 {
-    struct jr_error err;
-    if (task->config->fault.status == 0 && prepare(task, run, &err) < 0)
-        task->config->fault = err;
-    return task->config->fault.status == 0;
+    struct jr_error *fault = &task->config->fault;
+    if (fault->status != 0 || check_file_limit(task->config, fault) < 0 ||
+        open_logs(task, run, attempt, fault) < 0)
+        return false;
+    if (task->agent == NULL)
+        task->agent = jr_agent_new(
+            &task->for_agents, (struct jr_agent_hooks){task, on_event, on_call, on_cancel}, fault);
+    return task->agent != NULL;
 }
 
 bool jr_task_has_ranks(const struct jr_task *task)
@@ -274,59 +307,41 @@ int jr_task_stock_port(const struct jr_task *task)
 
 void jr_task_start_ranks(struct jr_task *task, const struct jr_start *start)
 {
-    if (start != NULL) {
-        task->config->size = start->size;
-        task->config->first_rank = start->first_rank;
-    }
+    task->config->size = start->size;
+    task->config->first_rank = start->first_rank;
+    task->next_attempt = start->attempt + 1;
     task->has_started = task->ranks_are_running = true;
-    jr_agent_start_ranks(task->agent, start, task->logs);
+    jr_agent_start_ranks(task->agent, start);
 }
 
-static void tear_down(struct jr_task *task)
+struct jr_task *jr_task_new(struct jr_task_setup setup, struct jr_task_hooks hooks)
 {
+    struct jr_task *task = jr_alloc(1, sizeof *task);
+    struct jr_job_config *config = setup.config;
+    *task = (struct jr_task){config, setup, hooks, jr_random()};
+    task->step_timer = jr_timer_new(on_step, task);
+    task->kill_timer = jr_timer_new(kill_ranks, task);
+    task->exit_timer = jr_timer_new(abandon_output, task);
+    task->for_agents =
+        (struct jr_agent_setup){config, setup.scratch, jr_console_new(on_output_changed, task),
+                                .foreground_group = setup.foreground_group};
+    if (config->standby)
+        task->for_agents.standby = jr_standby_new(&task->for_agents);
+    task->role = config->is_lead ? jr_lead_new(task, config) : jr_follower_new(task, config);
+    return task;
+}
+
+void jr_task_free(struct jr_task *task)
+{
+    task->stage = FLUSHING;
     jr_agent_free(task->agent);
+    jr_standby_free(task->for_agents.standby);
     task->role.free(task->role.coordinator.ctx);
-    jr_log_folder_close(task->logs);
-    jr_console_free(task->console);
-    jr_notice_reader_free(task->notices);
+    jr_log_folder_close(task->for_agents.logs);
+    jr_console_free(task->for_agents.console);
     jr_timer_free(task->step_timer);
+    jr_timer_free(task->kill_timer);
     jr_timer_free(task->exit_timer);
     jr_buf_free(&task->orders);
-}
-
-static int run_agent(void *ctx, struct jr_guard guard)
-{
-    struct jr_task *task = ctx;
-    struct jr_job_config *config = task->config;
-    struct jr_error err;
-    jr_spawn_prepare();
-    if (jr_loop_init(&err) < 0 ||
-        (task->signals = jr_signals_new(
-             guard, (struct jr_signal_hooks){task, on_signal, on_guard_gone}, &err)) == NULL)
-        return jr_error_print(&err);
-    gethostname(task->host, sizeof task->host - 1);
-    task->instance = jr_random();
-    task->step_timer = jr_timer_new(on_step, task);
-    task->exit_timer = jr_timer_new(abandon_output, task);
-    task->console = jr_console_new(on_output_changed, task);
-    if (config->notices >= 0)
-        task->notices = jr_notice_reader_new(config->notices, on_notice, task);
-    task->role = config->is_lead ? jr_lead_new(task, config) : jr_follower_new(task, config);
-    jr_loop_run();
-    tear_down(task);
-    jr_signals_free(task->signals);
-    jr_loop_close();
-    return task->status;
-}
-
-int jr_task_run(struct jr_job_config *config)
-{
-    struct jr_task task = {.config = config};
-    struct jr_error err;
-    jr_guard_block_signals();
-    if (jr_scratch_make(&task.scratch, &err) < 0)
-        return jr_error_print(&err);
-    int status = jr_guard_run(run_agent, &task, task.scratch.path, &config->joining.listener);
-    jr_scratch_free(&task.scratch);
-    return status;
+    free(task);
 }

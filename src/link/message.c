@@ -35,6 +35,7 @@ static void code_hello(struct jr_coder *coder, struct jr_hello *hello)
     JR_CODE(coder, hello->local_size, 1, JR_MAX_RANKS);
     JR_CODE_64(coder, hello->instance);
     JR_CODE(coder, hello->patience_ms, 0, MAX_DURATION_MS);
+    JR_CODE(coder, hello->next_attempt, 0, JR_MAX_RESTARTS);
 }
 
 static void code_claim(struct jr_coder *coder, struct jr_claim *claim)
@@ -72,6 +73,17 @@ static void code_event(struct jr_coder *coder, struct jr_decoded_message *whole)
         break;
     case JR_EVENT_WARNING:
         TEXT(coder, event->text);
+        break;
+    case JR_EVENT_IDLE:
+        JR_CODE(coder, event->idle_ms, 0, MAX_DURATION_MS);
+        break;
+    case JR_EVENT_RANK_STACK:
+        JR_CODE(coder, event->activity, 0, JR_ACTIVITY_STOPPED);
+        TEXT(coder, event->text);
+        JR_CODE_32(coder, event->serial);
+        break;
+    case JR_EVENT_STACKS_SENT:
+        JR_CODE_32(coder, event->serial);
         break;
     case JR_EVENT_RANK_CLAIMED:
         if (coder->out != NULL)
@@ -190,6 +202,8 @@ static void code_start(struct jr_coder *coder, struct jr_start *start)
     NAME(coder, start->rank0_address);
     NAME(coder, start->rank0_host);
     JR_CODE(coder, start->stock_port, 0, UINT16_MAX);
+    JR_CODE(coder, start->attempt, 0, JR_MAX_RESTARTS);
+    JR_CODE_BOOL(coder, start->may_restart);
 }
 
 /* JR_ORDER_FINISH never travels: END stands for it. */
@@ -200,6 +214,7 @@ static void code_order(struct jr_coder *coder, struct jr_order *order)
     JR_CODE(coder, order->status, 0, MAX_STATUS);
     if (order->kind == JR_ORDER_SIGNAL)
         code_signal(coder, &order->signo);
+    JR_CODE_32(coder, order->serial);
     code_array(coder, order->reason, sizeof order->reason);
 }
 
@@ -223,8 +238,18 @@ static void code_message(struct jr_coder *coder, struct jr_decoded_message *whol
         break;
     case JR_MESSAGE_CANCEL:
         break;
+    case JR_MESSAGE_QUERY:
+        JR_CODE(coder, message->query, 0, JR_QUERY_STACKS);
+        break;
+    case JR_MESSAGE_ANSWER:
+        message->answer = jr_code_span(coder, message->answer);
+        break;
+    case JR_MESSAGE_PREPARE:
+        JR_CODE_64(coder, message->prepare.run);
+        JR_CODE(coder, message->prepare.attempt, 0, JR_MAX_RESTARTS);
+        TEXT_OR_NULL(coder, message->prepare.cause);
+        break;
     case JR_MESSAGE_WELCOME:
-        JR_CODE_64(coder, message->welcome.run);
         JR_CODE(coder, message->welcome.heartbeat_timeout_ms, 1, MAX_DURATION_MS);
         break;
     case JR_MESSAGE_REFUSAL:

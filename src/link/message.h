@@ -1,15 +1,19 @@
 /* What travels on the link, between a task and the lead.
  *
- *     task  HELLO            READY          EVENT, CALL, CANCEL
- *     lead        WELCOME           START                        ORDER, REPLY   END
- *                 or REFUSAL                                                               */
+ *     task  HELLO                    READY        EVENT, CALL, CANCEL
+ *     lead        WELCOME   PREPARE        START                       ORDER, REPLY   END
+ *                 or REFUSAL   ^                                             |
+ *                              +------------------ a restart ----------------+
+ *
+ * A link keeps its order, so all that a task says of one attempt comes before its next READY.
+ * QUERY and ANSWER may pass at any time after the welcome. */
 #pragma once
 
 #include "coord/messages.h"
 #include "coord/roster.h"
 
 /* Raise it with any change to the messages, the greeting or the briefing. */
-#define JR_LINK_PROTOCOL 1
+#define JR_LINK_PROTOCOL 2
 
 /* Above JAX's own largest message, so that only a directory's listing can pass it. */
 #define JR_MAX_LINK_MESSAGE (1024 * JR_MIB)
@@ -20,18 +24,29 @@ enum jr_message_kind {
     JR_MESSAGE_EVENT,
     JR_MESSAGE_CALL,
     JR_MESSAGE_CANCEL,
+    JR_MESSAGE_QUERY,
     JR_MESSAGE_WELCOME,
     JR_MESSAGE_REFUSAL,
+    JR_MESSAGE_PREPARE,
     JR_MESSAGE_START,
     JR_MESSAGE_ORDER,
     JR_MESSAGE_REPLY,
+    JR_MESSAGE_ANSWER,
     JR_MESSAGE_END,
 };
 
 struct jr_welcome {
-    uint64_t run; /* tells this start of the lead from any other */
     int64_t heartbeat_timeout_ms;
 };
+
+struct jr_prepare {
+    uint64_t run;      /* tells this start of the lead from any other */
+    int attempt;       /* as far as the lead knows yet */
+    const char *cause; /* of the restart, in one line; may be NULL */
+};
+
+/* What a user can ask of a running job. */
+enum jr_query { JR_QUERY_STATUS, JR_QUERY_STACKS };
 
 struct jr_refusal {
     bool is_final; /* otherwise the task may try again */
@@ -41,10 +56,13 @@ struct jr_refusal {
 /* What a task learns when the job has formed. */
 struct jr_start {
     int first_rank, size;
-    const char *address; /* at which other hosts reach this task's ranks */
+    /* At which other hosts reach this task's ranks. In a job of one task, all three are NULL. */
+    const char *address;
     /* Where rank 0 is, and the port that it has for JAX's own service. */
     const char *rank0_address, *rank0_host;
     int stock_port;
+    int attempt;
+    bool may_restart;
 };
 
 struct jr_end {
@@ -56,7 +74,7 @@ struct jr_end {
 /* Pointers are borrowed: from the sender, or from the bytes that were decoded. */
 struct jr_message {
     enum jr_message_kind kind;
-    uint64_t id; /* of a call, its cancellation or its reply */
+    uint64_t id; /* of a call or a query, and of what follows from it */
     union {
         struct jr_hello hello;
         int stock_port; /* READY */
@@ -64,6 +82,9 @@ struct jr_message {
         struct jr_request request;
         struct jr_welcome welcome;
         struct jr_refusal refusal;
+        struct jr_prepare prepare;
+        enum jr_query query;
+        struct jr_span answer;
         struct jr_start start;
         struct jr_order order;
         struct jr_reply reply;

@@ -90,6 +90,7 @@ static void on_hello(struct peer *peer, const struct jr_hello *hello)
     jr_channel_keep_alive(peer->channel, server->welcome.heartbeat_timeout_ms);
     jr_channel_send(peer->channel,
                     &(struct jr_message){JR_MESSAGE_WELCOME, .welcome = server->welcome});
+    server->hooks.welcomed(server->hooks.ctx, hello->task);
 }
 
 static void on_received(void *ctx, struct jr_message *message)

@@ -16,6 +16,8 @@ struct jr_link_server_hooks {
     /* False if the message is out of place, which loses the task. */
     bool (*received)(void *ctx, int task, struct jr_message *message);
     void (*lost)(void *ctx, int task, const char *why);
+    /* After `admit`, once the task can be sent to. */
+    void (*welcomed)(void *ctx, int task);
 };
 
 struct jr_link_server;

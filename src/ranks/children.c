@@ -10,7 +10,8 @@
 #include "base/text.h"
 
 #define PF_EXITING 0x4
-#define FIELDS_BEFORE_FLAGS 7 /* in /proc/PID/stat, counted from the name's end */
+#define STATE_FIELD 1
+#define FLAGS_FIELD 7
 
 static bool waitable(idtype_t type, pid_t pid)
 {
@@ -74,14 +75,28 @@ size_t jr_kill_children(struct jr_pids spared)
     return killed;
 }
 
-bool jr_process_is_dying(pid_t pid)
+/* A field of /proc/PID/stat, counted from the name's end, within `stat`. NULL if there is none. */
+static const char *stat_field(pid_t pid, int index, struct jr_buf *stat)
 {
     JR_AUTO_FREE char *path = jr_format("/proc/%d/stat", (int)pid);
-    JR_AUTO_BUF struct jr_buf stat = {0};
-    if (jr_read_file(path, JR_KIB, &stat) < 0)
-        return false;
-    const char *at = strrchr(jr_buf_text(&stat), ')');
-    for (int i = 0; i < FIELDS_BEFORE_FLAGS && at != NULL; i++)
+    if (jr_read_file(path, JR_KIB, stat) < 0)
+        return NULL;
+    const char *at = strrchr(jr_buf_text(stat), ')');
+    for (int i = 0; i < index && at != NULL; i++)
         at = strchr(at + 1, ' ');
-    return at != NULL && (strtoul(at, NULL, 10) & PF_EXITING) != 0;
+    return at != NULL ? at + 1 : NULL;
+}
+
+bool jr_process_is_dying(pid_t pid)
+{
+    JR_AUTO_BUF struct jr_buf stat = {0};
+    const char *flags = stat_field(pid, FLAGS_FIELD, &stat);
+    return flags != NULL && (strtoul(flags, NULL, 10) & PF_EXITING) != 0;
+}
+
+bool jr_process_is_stopped(pid_t pid)
+{
+    JR_AUTO_BUF struct jr_buf stat = {0};
+    const char *state = stat_field(pid, STATE_FIELD, &stat);
+    return state != NULL && (*state == 'T' || *state == 't');
 }

@@ -25,3 +25,4 @@ size_t jr_kill_children(struct jr_pids spared);
 /* Whether the kernel is tearing the process down. That begins before its sockets close, and so
  * before its peers can notice, while waitpid() tells of it only afterwards. */
 bool jr_process_is_dying(pid_t pid);
+bool jr_process_is_stopped(pid_t pid);

@@ -18,16 +18,19 @@ struct stream {
     enum jr_channel channel;
     struct jr_watch *watch; /* NULL once closed */
     struct jr_buf pending;  /* an unfinished line */
-    bool redraws;           /* the last line ended in a carriage return */
+    bool is_held_up;
+    bool redraws; /* the last line ended in a carriage return */
 };
 
 struct jr_output {
     struct jr_output_options options;
+    struct jr_output_takers takers;
     char tag[16];
     struct stream streams[JR_CHANNELS];
     struct jr_buf last_errors;
     struct jr_timer *prompt_timer;
     uint64_t bytes_read;
+    int64_t resumed_at;
 };
 
 static bool passes_through(const struct jr_output *output)
@@ -58,12 +61,14 @@ static void release(struct stream *stream, size_t len)
 {
     if (len == 0)
         return;
-    const struct jr_output_options *options = &stream->output->options;
+    const struct jr_output_takers *takers = &stream->output->takers;
     struct jr_span text = {stream->pending.data, len};
     if (!passes_through(stream->output))
         show(stream, text);
-    if (options->log != NULL)
-        jr_writer_add(options->log_writer, options->log, text);
+    if (takers->log != NULL)
+        jr_writer_add(takers->log_writer, takers->log, text);
+    if (takers->lines != NULL)
+        takers->lines(takers->ctx, text);
     stream->redraws = jr_position_after(text) == JR_AFTER_RETURN;
     jr_buf_drop_front(&stream->pending, len);
     if (stream->pending.len == 0)
@@ -135,26 +140,47 @@ static size_t read_once(struct stream *stream)
 static bool has_room(const struct stream *stream)
 {
     const struct jr_output_options *options = &stream->output->options;
+    const struct jr_output_takers *takers = &stream->output->takers;
     return !(options->shown && jr_console_full(options->console, stream->channel)) &&
-           !(options->log != NULL && jr_writer_full(options->log_writer));
+           !(takers->log != NULL && jr_writer_full(takers->log_writer));
 }
 
 static void on_readable(void *ctx, int events)
 {
     struct stream *stream = ctx;
-    if (has_room(stream))
-        read_once(stream);
-    else
+    stream->is_held_up = !has_room(stream);
+    if (stream->is_held_up)
         jr_watch_set(stream->watch, 0);
+    else
+        read_once(stream);
 }
 
 void jr_output_resume(struct jr_output *output)
 {
     for (int channel = 0; channel < JR_CHANNELS; channel++) {
         struct stream *stream = &output->streams[channel];
-        if (stream->watch != NULL && has_room(stream))
-            jr_watch_set(stream->watch, JR_READABLE);
+        if (stream->watch == NULL || !has_room(stream))
+            continue;
+        jr_watch_set(stream->watch, JR_READABLE);
+        output->resumed_at = stream->is_held_up ? jr_loop_now() : output->resumed_at;
+        stream->is_held_up = false;
     }
+}
+
+void jr_output_begin(struct jr_output *output, struct jr_output_takers takers)
+{
+    output->takers = takers;
+    for (int channel = 0; channel < JR_CHANNELS; channel++) {
+        if (output->streams[channel].watch != NULL)
+            jr_watch_set(output->streams[channel].watch, JR_READABLE);
+    }
+}
+
+int64_t jr_output_held_up_until(const struct jr_output *output)
+{
+    bool is_held_up =
+        output->streams[JR_STDOUT].is_held_up || output->streams[JR_STDERR].is_held_up;
+    return is_held_up ? jr_loop_now() : output->resumed_at;
 }
 
 void jr_output_catch_up(struct jr_output *output)
@@ -223,12 +249,12 @@ static int open_stream(struct stream *stream)
     int own_fd = stream->channel == JR_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
     bool gets_terminal = options->interactive && options->shown && !options->tagged &&
                          jr_console_is_terminal(options->console, stream->channel);
-    if (gets_terminal && options->log == NULL)
+    if (gets_terminal && !options->is_needed)
         return fcntl(own_fd, F_DUPFD_CLOEXEC, 0);
     int ends[2];
     if ((!gets_terminal || open_terminal_pipe(own_fd, ends) < 0) && pipe2(ends, O_CLOEXEC) < 0)
         return -1;
-    stream->watch = jr_watch_new(ends[0], on_readable, stream);
+    stream->watch = jr_watch_new_paused(ends[0], on_readable, stream);
     return ends[1];
 }
 

@@ -6,12 +6,19 @@
 
 struct jr_output_options {
     struct jr_console *console;
-    struct jr_writer *log_writer; /* these two are NULL without a log */
-    struct jr_sink *log;
     int rank;
     bool shown, tagged;
     bool alone;       /* no other rank writes, so untagged bytes need not wait for a line's end */
     bool interactive; /* it gets the terminal, and its prompts are shown */
+    bool is_needed;   /* by a log or a pattern, so even a terminal's output must pass through us */
+};
+
+/* Where the lines go beside the console. All may be NULL. */
+struct jr_output_takers {
+    struct jr_writer *log_writer;
+    struct jr_sink *log;
+    void (*lines)(void *ctx, struct jr_span lines);
+    void *ctx;
 };
 
 struct jr_output;
@@ -19,6 +26,8 @@ struct jr_output;
 /* Fills `child_fds` with the rank's stdout and stderr, which the caller closes after spawning. */
 struct jr_output *jr_output_new(struct jr_output_options options, int child_fds[JR_CHANNELS],
                                 struct jr_error *err);
+/* Nothing is read before this. */
+void jr_output_begin(struct jr_output *output, struct jr_output_takers takers);
 void jr_output_free(struct jr_output *output); /* accepts NULL */
 
 /* Reads again, if there is room by now. */
@@ -31,6 +40,8 @@ void jr_output_catch_up(struct jr_output *output);
 bool jr_output_drain(struct jr_output *output);
 
 uint64_t jr_output_bytes_read(const struct jr_output *output);
+/* When a slow reader last kept the rank from writing, which may be now; else 0. */
+int64_t jr_output_held_up_until(const struct jr_output *output);
 
 /* The last 64 KiB or so of stderr. Borrowed until more is read. */
 struct jr_span jr_output_last_errors(const struct jr_output *output);

@@ -1,31 +1,9 @@
-#include <jansson.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 #include "base/text.h"
-#include "report/report.h"
-
-static json_t *text(const char *value)
-{
-    if (value == NULL)
-        return json_null();
-    JR_AUTO_FREE char *valid = jr_text_utf8(value);
-    return json_string(valid);
-}
-
-static json_t *number_or_null(int value)
-{
-    return value >= 0 ? json_integer(value) : json_null();
-}
-
-static char *dump(json_t *value, size_t flags)
-{
-    char *json = json_dumps(value, flags | JSON_REAL_PRECISION(12));
-    json_decref(value);
-    if (json == NULL)
-        jr_out_of_memory();
-    return json;
-}
+#include "report/json_values.h"
 
 static const char *service_name(bool stock)
 {
@@ -36,11 +14,13 @@ static json_t *failure_json(const struct jr_job_facts *job, const struct jr_fail
 {
     if (failure == NULL)
         return json_null();
-    return json_pack("{ss so si so so so so sf}", "kind", jr_failure_kind_name(failure->kind), //
-                     "rank", number_or_null(failure->rank),                                    //
-                     "task", failure->task, "host", text(job->hosts[failure->task]),           //
-                     "detail", text(failure->detail), "traceback", text(failure->traceback),   //
-                     "hint", text(failure->hint), "after_seconds",
+    const char *host = failure->task >= 0 ? job->hosts[failure->task] : NULL;
+    return json_pack("{ss so so so so so so sf}", "kind", jr_failure_kind_name(failure->kind), //
+                     "rank", jr_json_number_or_null(failure->rank),                            //
+                     "task", jr_json_number_or_null(failure->task), "host", jr_json_string(host),
+                     "detail", jr_json_string(failure->detail),       //
+                     "traceback", jr_json_string(failure->traceback), //
+                     "hint", jr_json_string(failure->hint), "after_seconds",
                      (double)failure->after_ms / 1000);
 }
 
@@ -58,23 +38,33 @@ static json_t *verdict_json(const struct jr_job_facts *job, const struct jr_verd
                      "first_failure", failure_json(job, verdict->cause));
 }
 
-static json_t *job_json(const struct jr_job_facts *job)
+/* A line that a killed lead left unfinished is passed over. */
+static json_t *failures_json(const char *events)
 {
-    return json_pack("{si so so si}", "format", JR_REPORT_FORMAT, "job_id", text(job->id), //
-                     "ranks", number_or_null(job->size), "tasks", job->tasks);
+    json_t *failures = json_array();
+    for (const char *at = events; *at != '\0'; at += strspn(at, "\n")) {
+        size_t len = strcspn(at, "\n");
+        json_t *event = json_loadb(at, len, 0, NULL);
+        json_object_del(event, "event");
+        json_array_append_new(failures, event);
+        at += len;
+    }
+    return failures;
 }
 
-/* Takes over both. */
-static json_t *merge(json_t *first, json_t *second)
+int jr_last_failed_attempt(const char *events)
 {
-    json_object_update(first, second);
-    json_decref(second);
-    return first;
+    json_auto_t *failures = failures_json(events);
+    const json_t *last = json_array_get(failures, json_array_size(failures) - 1);
+    return last != NULL ? (int)json_integer_value(json_object_get(last, "attempt")) : -1;
 }
 
-char *jr_report_json(const struct jr_job_facts *job, const struct jr_verdict *verdict)
+char *jr_report_json(const struct jr_job_facts *job, const struct jr_verdict *verdict,
+                     const char *failures)
 {
-    return dump(merge(job_json(job), verdict_json(job, verdict)), JSON_INDENT(2));
+    json_t *report = jr_json_merge(jr_json_job(job), verdict_json(job, verdict));
+    json_object_set_new(report, "failures", failures_json(failures));
+    return jr_json_dump(report, JSON_INDENT(2));
 }
 
 static char *event_line(const struct jr_job_facts *job, const char *name, json_t *fields)
@@ -86,12 +76,23 @@ static char *event_line(const struct jr_job_facts *job, const char *name, json_t
     strftime(seconds, sizeof seconds, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &utc));
     JR_AUTO_FREE char *stamp = jr_format("%s.%03ldZ", seconds, now.tv_nsec / 1000000);
     json_t *line = json_pack("{ss ss si}", "time", stamp, "event", name, "attempt", job->attempt);
-    return dump(merge(line, fields), 0);
+    return jr_json_dump(jr_json_merge(line, fields), 0);
 }
 
 char *jr_job_started_json(const struct jr_job_facts *job)
 {
-    return event_line(job, "job_started", job_json(job));
+    return event_line(job, job->attempt == 0 ? "job_started" : "job_restarted", jr_json_job(job));
+}
+
+/* Without its traceback, since the lead keeps every one of these until the job ends. */
+char *jr_attempt_failed_json(const struct jr_job_facts *job, const struct jr_failure *cause)
+{
+    JR_AUTO_FREE char *detail = jr_detail_in_brief(cause);
+    json_t *fields = failure_json(job, cause);
+    json_object_set_new(fields, "detail", jr_json_string(detail));
+    json_object_del(fields, "traceback");
+    json_object_del(fields, "hint");
+    return event_line(job, "attempt_failed", fields);
 }
 
 char *jr_job_ended_json(const struct jr_job_facts *job, const struct jr_verdict *verdict)
@@ -105,17 +106,18 @@ char *jr_event_json(const struct jr_job_facts *job, const struct jr_event *event
     case JR_EVENT_RANK_STARTED:
         return event_line(job, "rank_started",
                           json_pack("{si si so si}", "rank", event->rank, "task", event->task,
-                                    "host", text(job->hosts[event->task]), "pid", event->pid));
+                                    "host", jr_json_string(job->hosts[event->task]), "pid",
+                                    event->pid));
     case JR_EVENT_RANK_CLAIMED:
         return event_line(job, "rank_joining",
                           json_pack("{si so ss}", "rank", event->rank, "jaxlib",
-                                    text(event->claim->jaxlib), "service",
+                                    jr_json_string(event->claim->jaxlib), "service",
                                     service_name(event->claim->stock)));
     case JR_EVENT_RANK_FAILED:
         return event_line(job, "rank_failed",
                           json_pack("{si ss so}", "rank", event->rank, "kind",
                                     jr_failure_kind_name(event->failure->kind), "detail",
-                                    text(event->failure->detail)));
+                                    jr_json_string(event->failure->detail)));
     case JR_EVENT_RANK_ENDED:
         return event_line(job, "rank_ended",
                           json_pack("{si si}", "rank", event->rank, "status", event->status));
@@ -126,8 +128,8 @@ char *jr_event_json(const struct jr_job_facts *job, const struct jr_event *event
     case JR_EVENT_TASK_LOST:
         return event_line(job, "task_lost",
                           json_pack("{si so so}", "task", event->task, "host",
-                                    text(job->hosts[event->task]), "detail",
-                                    text(event->failure->detail)));
+                                    jr_json_string(job->hosts[event->task]), "detail",
+                                    jr_json_string(event->failure->detail)));
     default:
         return NULL;
     }

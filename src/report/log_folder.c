@@ -127,25 +127,28 @@ static void remove_marker(struct jr_log_folder *folder)
     folder->marker = NULL;
 }
 
-static int take_folder(struct jr_log_folder *folder, uint64_t run, bool is_lead,
+static int take_folder(struct jr_log_folder *folder, struct jr_log_request request,
                        struct jr_error *err)
 {
+    uint64_t run = request.run;
     if (jr_make_folders(folder->path) == 0)
         folder->fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder->fd >= 0 && !is_first_here(folder, run)) {
+    if (folder->fd >= 0 && !request.resumes && !is_first_here(folder, run)) {
         folder->is_usable = true;
         return 0;
     }
     /* Any other failure means a file system without locks. */
-    if (folder->fd >= 0 && flock(folder->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+    if (folder->fd >= 0 && flock(folder->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK &&
+        !request.resumes) {
         if (run != 0 && folder->marker == NULL) /* the disk is full, so it may be our own job */
             return 0;
         jr_error_set(err, JR_EXIT_USAGE, "another job is writing its logs to %s", folder->path);
         return jr_error_hint(err, "give this one a --log-dir of its own");
     }
-    folder->is_usable = folder->fd >= 0 && set_aside_earlier_job(folder) == 0 &&
-                        (is_lead ? (folder->events = add_file(folder, EVENTS)) != NULL
-                                 : access(folder->path, W_OK) == 0);
+    folder->is_usable = folder->fd >= 0 &&
+                        (request.resumes || set_aside_earlier_job(folder) == 0) &&
+                        (request.is_lead ? (folder->events = add_file(folder, EVENTS)) != NULL
+                                         : access(folder->path, W_OK) == 0);
     if (folder->is_usable)
         return 0;
     if (is_no_space(errno)) {
@@ -156,9 +159,10 @@ static int take_folder(struct jr_log_folder *folder, uint64_t run, bool is_lead,
     return jr_error_hint(err, "give --log-dir a folder that you can write to");
 }
 
-struct jr_log_folder *jr_log_folder_open(const char *path, uint64_t run, bool is_lead,
-                                         jr_callback *changed, void *ctx, struct jr_error *err)
+struct jr_log_folder *jr_log_folder_open(struct jr_log_request request, jr_callback *changed,
+                                         void *ctx, struct jr_error *err)
 {
+    const char *path = request.path;
     struct jr_log_folder *folder = jr_alloc(1, sizeof *folder);
     size_t len = strlen(path);
     while (len > 1 && path[len - 1] == '/')
@@ -166,10 +170,26 @@ struct jr_log_folder *jr_log_folder_open(const char *path, uint64_t run, bool is
     folder->path = jr_strndup(path, len);
     folder->fd = -1;
     folder->writer = jr_writer_new(changed, ctx);
-    if (take_folder(folder, run, is_lead, err) == 0)
+    if (take_folder(folder, request, err) == 0)
         return folder;
     jr_log_folder_close(folder);
     return NULL;
+}
+
+/* The newest file comes first, and so the events' comes last. */
+static void close_files_up_to(struct jr_log_folder *folder, const struct jr_sink *kept)
+{
+    for (struct file *file; (file = SLIST_FIRST(&folder->files)) != NULL && &file->sink != kept;) {
+        SLIST_REMOVE_HEAD(&folder->files, link);
+        if (close(file->sink.fd) < 0) /* where NFS reports a full disk */
+            warn_once(folder, errno);
+        free(file);
+    }
+}
+
+void jr_log_folder_close_ranks(struct jr_log_folder *folder)
+{
+    close_files_up_to(folder, folder->events);
 }
 
 void jr_log_folder_close(struct jr_log_folder *folder)
@@ -177,12 +197,7 @@ void jr_log_folder_close(struct jr_log_folder *folder)
     if (folder == NULL)
         return;
     jr_writer_free(folder->writer);
-    for (struct file *file; (file = SLIST_FIRST(&folder->files)) != NULL;) {
-        SLIST_REMOVE_HEAD(&folder->files, link);
-        if (close(file->sink.fd) < 0) /* where NFS reports a full disk */
-            warn_once(folder, errno);
-        free(file);
-    }
+    close_files_up_to(folder, NULL);
     remove_marker(folder);
     jr_close_at(&folder->fd);
     free(folder->path);
@@ -229,6 +244,23 @@ void jr_log_folder_add_event(struct jr_log_folder *folder, const char *json)
     JR_AUTO_FREE char *line = jr_format("%s\n", json);
     if (folder->is_usable)
         jr_writer_add(folder->writer, folder->events, jr_span_of(line));
+}
+
+void jr_log_folder_find_events(struct jr_log_folder *folder, const char *mark, struct jr_buf *out)
+{
+    JR_AUTO_FREE char *path = jr_format("%s/" EVENTS, folder->path);
+    FILE *file = folder->is_usable ? fopen(path, "re") : NULL;
+    if (file == NULL)
+        return;
+    JR_AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, file) > 0) {
+        if (!jr_ends_with(line, "\n"))
+            jr_log_folder_add_event(folder, "");
+        else if (strstr(line, mark) != NULL)
+            jr_buf_add_text(out, line);
+    }
+    fclose(file);
 }
 
 void jr_log_folder_write_report(struct jr_log_folder *folder, const char *json)

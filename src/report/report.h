@@ -21,10 +21,19 @@ void jr_print_summary(const struct jr_job_facts *job, const struct jr_verdict *v
 /* One line, for a task that does not print the summary. */
 char *jr_cause_in_brief(const struct jr_job_facts *job, const struct jr_failure *cause);
 
-char *jr_report_json(const struct jr_job_facts *job, const struct jr_verdict *verdict);
+char *jr_detail_in_brief(const struct jr_failure *cause);
+
+/* `failures` is lines from jr_attempt_failed_json(). */
+char *jr_report_json(const struct jr_job_facts *job, const struct jr_verdict *verdict,
+                     const char *failures);
+/* The attempt of the last of those lines, or -1. */
+int jr_last_failed_attempt(const char *failures);
+/* What only such a line holds. */
+#define JR_ATTEMPT_FAILED_MARK "\"event\": \"attempt_failed\""
 
 /* Lines of events.jsonl, stamped with the time of the call. */
 char *jr_job_started_json(const struct jr_job_facts *job);
+char *jr_attempt_failed_json(const struct jr_job_facts *job, const struct jr_failure *cause);
 char *jr_job_ended_json(const struct jr_job_facts *job, const struct jr_verdict *verdict);
 /* NULL for an event that is of no interest outside jaxrun. */
 char *jr_event_json(const struct jr_job_facts *job, const struct jr_event *event);

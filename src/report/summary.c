@@ -7,17 +7,20 @@
 
 #define MAX_DETAIL 600
 
-static char *first_line(const char *detail)
+char *jr_detail_in_brief(const struct jr_failure *cause)
 {
+    const char *detail = cause->detail;
     size_t len = JR_MIN(strcspn(detail, "\n"), MAX_DETAIL);
     return jr_format("%.*s%s", (int)len, detail, detail[len] != '\0' ? " ..." : "");
 }
 
 static char *describe(const struct jr_job_facts *job, const struct jr_failure *cause, bool in_full)
 {
-    const char *host = job->hosts[cause->task] != NULL ? job->hosts[cause->task] : "its host";
-    JR_AUTO_FREE char *detail = first_line(cause->detail);
+    JR_AUTO_FREE char *detail = jr_detail_in_brief(cause);
     JR_AUTO_FREE char *when = jr_format(", %s in", jr_duration_text(cause->after_ms).text);
+    if (cause->task < 0)
+        return jr_format("the job failed%s: %s", in_full ? when : "", detail);
+    const char *host = job->hosts[cause->task] != NULL ? job->hosts[cause->task] : "its host";
     if (cause->rank >= 0)
         return jr_format("rank %d on %s %s%s: %s", cause->rank, host,
                          in_full ? "failed first" : "failed", in_full ? when : "", detail);
@@ -34,15 +37,21 @@ char *jr_cause_in_brief(const struct jr_job_facts *job, const struct jr_failure 
     return describe(job, cause, false);
 }
 
+static void print_lines(const char *indent, const char *lines)
+{
+    for (const char *at = lines; at != NULL && *at != '\0'; at += strspn(at, "\n")) {
+        size_t len = strcspn(at, "\n");
+        jr_log(JR_LOG_ERROR, "%s%.*s", indent, (int)len, at);
+        at += len;
+    }
+}
+
 static void print_cause(const struct jr_job_facts *job, const struct jr_failure *cause)
 {
     JR_AUTO_FREE char *line = describe(job, cause, true);
     jr_log(JR_LOG_ERROR, "%s", line);
-    for (const char *at = cause->frames; at != NULL && *at != '\0'; at += strspn(at, "\n")) {
-        size_t len = strcspn(at, "\n");
-        jr_log(JR_LOG_ERROR, "  %.*s", (int)len, at);
-        at += len;
-    }
+    print_lines("  ", cause->frames);
+    print_lines("", cause->others);
     if (cause->hint != NULL)
         jr_log(JR_LOG_ERROR, "%s", cause->hint);
 }

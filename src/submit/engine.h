@@ -23,6 +23,7 @@ struct jr_submission {
     int tasks, slices, megascale_port, gpus_per_node;
     bool on_cpu, tasks_were_given;
     int64_t grace_ms, failure_grace_ms;
+    int max_restarts;
 
     const char *token;
     const struct jr_strings *options; /* the job's, but for -N, --num-slices and --working-dir */

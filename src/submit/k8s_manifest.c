@@ -232,12 +232,12 @@ static json_t *indexed_job(const struct layout *layout, int slice)
                   "onPodConditions", "type", "DisruptionTarget", "status", "True", "action",
                   "FailJob", "onExitCodes", "containerName", JR_K8S_CONTAINER, "operator", "NotIn",
                   "values", JR_K8S_RETRIED_STATUSES);
-    json_t *spec = json_pack("{s:s, s:i, s:i, s:i, s:i, s:s, s:{s:o}, s:i, s:o}", "completionMode",
-                             "Indexed", "completions", layout->hosts, "parallelism", layout->hosts,
-                             "backoffLimitPerIndex", RETRIES_PER_POD, "maxFailedIndexes", 0,
-                             "podReplacementPolicy", "Failed", "podFailurePolicy", "rules", rules,
-                             "ttlSecondsAfterFinished", KEPT_SECONDS, "template",
-                             pod_template(layout, slice, name));
+    json_t *spec = json_pack(
+        "{s:s, s:i, s:i, s:i, s:i, s:s, s:{s:o}, s:i, s:o}", "completionMode", "Indexed",
+        "completions", layout->hosts, "parallelism", layout->hosts, "backoffLimitPerIndex",
+        RETRIES_PER_POD + layout->request->max_restarts, "maxFailedIndexes", 0,
+        "podReplacementPolicy", "Failed", "podFailurePolicy", "rules", rules,
+        "ttlSecondsAfterFinished", KEPT_SECONDS, "template", pod_template(layout, slice, name));
     return object(layout->request, "batch/v1", "Job", name, "spec", spec);
 }
 

@@ -15,6 +15,7 @@ import sys
 
 import _jaxrun_agent
 import _jaxrun_imports
+import _jaxrun_probe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -133,10 +134,11 @@ def _on_program_ended() -> None:
 
 
 def watch() -> None:
-    """From now on, this process's failure is news for the agent."""
+    """From now on, this process's failure is news for the agent, and so is its stack."""
     global _watched_pid
     first_time = _watched_pid is None
     _watched_pid = os.getpid()
+    _jaxrun_probe.start()
     if not first_time:
         return
     try:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+_before_import: dict[str, Callable[[], None]] = {}
 _after_import: dict[str, Callable[[], None]] = {}
 _when_missing: dict[str, Callable[[], None]] = {}
 
@@ -25,10 +26,13 @@ class _NotifyingLoader:
 
     def exec_module(self, module: ModuleType) -> None:
         self._spec.loader = module.__loader__ = self._loader
-        self._loader.exec_module(module)
-        callback = _after_import.pop(self._spec.name, None)
-        if callback is not None:
-            callback()
+        name = self._spec.name
+        if name in _before_import:
+            _before_import.pop(name)()
+        if sys.modules.get(name, module) is module:
+            self._loader.exec_module(module)
+        if name in _after_import:
+            _after_import.pop(name)()
 
 
 class _Finder:
@@ -40,12 +44,13 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name.startswith("_jaxrun_"):
             return self._ask_the_others(name, [self._folder], target)
-        if name not in _after_import and name not in _when_missing:
+        is_watched = name in _before_import or name in _after_import
+        if not is_watched and name not in _when_missing:
             return None
         spec = self._ask_the_others(name, path, target)
         if spec is None and name in _when_missing:
             _when_missing.pop(name)()
-        elif spec is not None and spec.loader is not None and name in _after_import:
+        elif spec is not None and spec.loader is not None and is_watched:
             spec.loader = _NotifyingLoader(spec)  # type: ignore[assignment]
         return spec
 
@@ -62,6 +67,11 @@ class _Finder:
 
 def install(folder: str) -> None:
     sys.meta_path.insert(0, _Finder(folder))
+
+
+def before_import(name: str, callback: Callable[[], None]) -> None:
+    """Calls `callback` just before `name` runs. It may put a ready module in sys.modules."""
+    _before_import[name] = callback
 
 
 def after_import(name: str, callback: Callable[[], None]) -> None:

@@ -27,6 +27,10 @@ def start(folder: str) -> None:
         _jaxrun_alone.install()
 
     _jaxrun_imports.install(folder)
+    if outermost and os.environ.get("JAXRUN_SHIM_STANDBY") == "1":
+        import _jaxrun_standby
+
+        _jaxrun_standby.start()
     if init_mode != "off":
         hook = on_jax_imported_alone if init_mode == "alone" else on_jax_imported
         _jaxrun_imports.after_import("jax", hook)

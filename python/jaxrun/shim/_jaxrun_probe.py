@@ -1,0 +1,109 @@
+"""A thread that sleeps until the agent wants this process's stack, and that reports progress
+where the job has a hang timeout. src/job/probe_lines.h describes what it says."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import _thread
+import faulthandler
+import os
+
+_ADDRESS = os.path.join(os.path.dirname(os.environ["JAXRUN_SHIM_SOCKET"]), "probe")
+_RANK = os.environ["JAXRUN_RANK"]
+_PULSE_MS = int(os.environ.get("JAXRUN_SHIM_PULSE_MS", 0))
+# Ignored by default, so that it is harmless if it ever finds no handler.
+_DUMP_SIGNAL = _signal.SIGURG
+
+_main_thread = _thread.get_ident()
+_fd = -1
+_inode = 0
+has_progressed = False  # jaxrun.progress() sets it
+
+
+def _is_connected() -> bool:
+    """A program may close every descriptor, and get the same number for a file of its own."""
+    try:
+        return _fd >= 0 and os.fstat(_fd).st_ino == _inode
+    except OSError:
+        return False
+
+
+def say(text: str) -> None:
+    data = text.encode(errors="backslashreplace") + b"\n"
+    try:
+        while data and _is_connected():
+            data = data[os.write(_fd, data) :]
+    except OSError:
+        return  # the attempt is over
+
+
+def _send_stack() -> None:
+    import _jaxrun_stack
+
+    say(_jaxrun_stack.describe(_main_thread))
+
+
+def _serve(started: _thread.LockType, pulse: object) -> None:
+    global has_progressed
+    say(f"hello {_RANK} {_thread.get_native_id()}")
+    started.release()
+    try:
+        while _is_connected():
+            if callable(pulse):
+                is_asked, has_run = pulse(_fd)
+                if has_progressed or has_run:
+                    explicit, has_progressed = has_progressed, False
+                    say("progress" if explicit else "ran")
+                if not is_asked:
+                    continue
+            if not _is_connected() or not os.read(_fd, 64):
+                return
+            _send_stack()
+    except Exception:
+        return  # the program must not hear of it; the agent then calls the rank silent
+
+
+def _connect() -> None:
+    global _fd, _inode
+    connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    connection.settimeout(None)
+    connection.connect(_ADDRESS)
+    _fd = connection.detach()
+    _inode = os.fstat(_fd).st_ino
+
+
+def start() -> None:
+    """Does nothing in a process that has its probe."""
+    if _fd >= 0:
+        return
+    pulse = None
+    if _PULSE_MS > 0:
+        import _jaxrun_pulse
+
+        pulse = _jaxrun_pulse.make(_PULSE_MS)
+    # The thread inherits this mask, and so takes none of the program's signals.
+    mask = _signal.pthread_sigmask(_signal.SIG_SETMASK, _signal.valid_signals() - {_DUMP_SIGNAL})
+    try:
+        _connect()
+        faulthandler.register(_DUMP_SIGNAL, _fd, chain=True)
+        started = _thread.allocate_lock()
+        started.acquire()
+        _thread.start_new_thread(_serve, (started, pulse))
+        started.acquire()  # a thread that is still starting when Python exits can crash it
+    except (OSError, RuntimeError):
+        pass  # the job is over, or no thread is to be had
+    finally:
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+
+
+def _forget_after_fork() -> None:
+    global _fd, _main_thread
+    _main_thread = _thread.get_ident()
+    if _is_connected():
+        faulthandler.unregister(_DUMP_SIGNAL)
+        os.close(_fd)
+    _fd = -1
+
+
+os.register_at_fork(after_in_child=_forget_after_fork)

@@ -1,0 +1,214 @@
+#include "cli/live_jobs.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <glob.h>
+#include <libgen.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "io/sockets.h"
+#include "job/control.h"
+#include "job/scratch.h"
+
+#define SOCKET_PATTERN "/" JR_SCRATCH_PREFIX "*/" JR_CONTROL_SOCKET
+#define INTRODUCTION_MS 3000
+#define MAX_ANSWER (256 * JR_MIB)
+
+struct task {
+    int fd;
+    int64_t index, pid;
+    char *job_id;
+};
+
+struct tasks {
+    struct task *items;
+    size_t count;
+};
+
+static void add_once(struct jr_strings *paths, const char *path)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        if (strcmp(paths->items[i], path) == 0)
+            return;
+    }
+    jr_strings_add(paths, path);
+}
+
+/* A job may have had another TMPDIR, as under Slurm. The kernel lists the sockets that are open. */
+static void add_open_sockets(struct jr_strings *paths)
+{
+    JR_AUTO_BUF struct jr_buf table = {0};
+    if (jr_read_file("/proc/net/unix", 256 * JR_MIB, &table) < 0)
+        return;
+    for (char *rest = table.data, *line; (line = strsep(&rest, "\n")) != NULL;) {
+        const char *path = strchr(line, '/');
+        if (path != NULL && fnmatch("*" SOCKET_PATTERN, path, 0) == 0)
+            add_once(paths, path);
+    }
+}
+
+static void add_sockets(struct jr_strings *paths)
+{
+    JR_AUTO_STRINGS struct jr_strings parents = {0};
+    jr_scratch_add_parents(&parents);
+    for (size_t i = 0; i < parents.count; i++) {
+        JR_AUTO_FREE char *pattern = jr_format("%s" SOCKET_PATTERN, parents.items[i]);
+        glob_t found = {0};
+        glob(pattern, GLOB_NOESCAPE, NULL, &found);
+        for (size_t j = 0; j < found.gl_pathc; j++)
+            add_once(paths, found.gl_pathv[j]);
+        globfree(&found);
+    }
+    add_open_sockets(paths);
+}
+
+/* Up to a newline, or else to the end of the stream. False if that does not come in time. */
+static bool receive(int fd, bool one_line, int64_t deadline, struct jr_buf *out)
+{
+    while (out->len < MAX_ANSWER && !(one_line && strchr(jr_buf_text(out), '\n') != NULL)) {
+        if (poll(&(struct pollfd){fd, POLLIN}, 1, (int)JR_MAX(deadline - jr_now_ms(), 0)) <= 0)
+            return false;
+        ssize_t got = recv(fd, jr_buf_reserve(out, 64 * JR_KIB), 64 * JR_KIB, 0);
+        if (got <= 0)
+            return got == 0 && out->len > 0 && !one_line;
+        jr_buf_commit(out, (size_t)got);
+    }
+    return out->len < MAX_ANSWER;
+}
+
+static bool read_introduction(char *line, struct task *task)
+{
+    const char *index = strsep(&line, " "), *pid = strsep(&line, " ");
+    if (line == NULL || !jr_parse_int(jr_span_of(index), 0, INT32_MAX, &task->index) ||
+        !jr_parse_int(jr_span_of(pid), 0, INT32_MAX, &task->pid))
+        return false;
+    task->job_id = jr_strndup(line, strcspn(line, "\n"));
+    return true;
+}
+
+static void add_task(struct tasks *tasks, char *path)
+{
+    struct stat info;
+    if (lstat(path, &info) < 0 || info.st_uid != geteuid())
+        return;
+    JR_AUTO_CLOSE int fd = jr_connect_unix(path);
+    if (fd < 0 && errno == ECONNREFUSED)
+        jr_log(JR_LOG_WARN, "%s is stale: its jaxrun was killed, and the folder can be removed",
+               dirname(path));
+    if (fd < 0 || jr_socket_peer(fd).uid != geteuid())
+        return;
+    JR_AUTO_BUF struct jr_buf line = {0};
+    struct task task = {0};
+    if (!receive(fd, true, jr_now_ms() + INTRODUCTION_MS, &line) ||
+        !read_introduction(line.data, &task)) {
+        jr_log(JR_LOG_WARN, "jaxrun's process %d does not answer; it may be stopped",
+               (int)jr_socket_peer(fd).pid);
+        return;
+    }
+    task.fd = jr_take_fd(&fd);
+    tasks->items = jr_realloc(tasks->items, tasks->count + 1, sizeof task);
+    tasks->items[tasks->count++] = task;
+}
+
+static void free_tasks(struct tasks *tasks)
+{
+    for (size_t i = 0; i < tasks->count; i++) {
+        close(tasks->items[i].fd);
+        free(tasks->items[i].job_id);
+    }
+    free(tasks->items);
+}
+
+static bool is_meant(const struct task *task, const char *job)
+{
+    int64_t pid;
+    return job == NULL || strcmp(task->job_id, job) == 0 ||
+           (jr_parse_int(jr_span_of(job), 1, INT32_MAX, &pid) && pid == task->pid);
+}
+
+static int by_job_and_index(const void *first, const void *second)
+{
+    const struct task *a = first, *b = second;
+    int order = strcmp(a->job_id, b->job_id);
+    return order != 0 ? order : (int)(a->index - b->index);
+}
+
+/* Tasks of one job share its id, and no two share an index. */
+static bool continues_job(const struct task *earlier, const struct task *task)
+{
+    return earlier != NULL && strcmp(earlier->job_id, task->job_id) == 0 &&
+           earlier->index != task->index;
+}
+
+static void list_jobs(const struct tasks *tasks)
+{
+    for (size_t i = 0; i < tasks->count; i++) {
+        const struct task *task = &tasks->items[i];
+        if (!continues_job(i > 0 ? task - 1 : NULL, task))
+            jr_log(JR_LOG_ERROR, "  job %s, process %d", task->job_id, (int)task->pid);
+    }
+}
+
+/* The task of the lowest index in the job that is meant. NULL, with the choices shown, if none is.
+ */
+static const struct task *choose(const struct tasks *tasks, const char *job, struct jr_error *err)
+{
+    const struct task *chosen = NULL, *last = NULL;
+    int jobs = 0;
+    for (size_t i = 0; i < tasks->count; i++) {
+        const struct task *task = &tasks->items[i];
+        if (!is_meant(task, job))
+            continue;
+        jobs += !continues_job(last, task);
+        chosen = chosen != NULL ? chosen : task;
+        last = task;
+    }
+    if (jobs == 1)
+        return chosen;
+    if (tasks->count == 0) {
+        jr_error_set(err, JR_EXIT_USAGE, "no job of yours is running on this host");
+        jr_error_hint(err, "ask on a host, or in a pod, where one of the job's tasks runs");
+        return NULL;
+    }
+    if (jobs == 0)
+        jr_log(JR_LOG_ERROR, "no job '%s' is running on this host, but these are:", job);
+    else
+        jr_log(JR_LOG_ERROR, "several jobs are running on this host:");
+    list_jobs(tasks);
+    jr_error_set(err, JR_EXIT_USAGE, "name one by its id or its process");
+    return NULL;
+}
+
+static int ask(const struct task *task, enum jr_query query, struct jr_buf *answer,
+               struct jr_error *err)
+{
+    char request = (char)('0' + (int)query);
+    if (send(task->fd, &request, 1, MSG_NOSIGNAL) == 1 &&
+        receive(task->fd, false, jr_now_ms() + JR_CONTROL_PATIENCE_MS, answer))
+        return 0;
+    jr_error_set(err, JR_EXIT_LOST, "job %s did not answer", task->job_id);
+    return jr_error_hint(err, "it may have just ended, or its lead may be out of reach; try again");
+}
+
+int jr_ask_live_job(const char *job, enum jr_query query, struct jr_buf *answer,
+                    struct jr_error *err)
+{
+    JR_AUTO_STRINGS struct jr_strings paths = {0};
+    struct tasks tasks = {0};
+    add_sockets(&paths);
+    for (size_t i = 0; i < paths.count; i++)
+        add_task(&tasks, paths.items[i]);
+    if (tasks.count > 0)
+        qsort(tasks.items, tasks.count, sizeof *tasks.items, by_job_and_index);
+    const struct task *chosen = choose(&tasks, job, err);
+    int result = chosen != NULL ? ask(chosen, query, answer, err) : -1;
+    free_tasks(&tasks);
+    return result;
+}

@@ -1,0 +1,149 @@
+#include "coord/watchdog.h"
+
+#include <string.h>
+
+/* A question to all tasks. A task that never answers is lost in the end, which counts as one. */
+struct roll_call {
+    bool is_open;
+    bool *awaited; /* by task */
+    int awaited_count;
+};
+
+struct jr_watchdog {
+    struct jr_watchdog_hooks hooks;
+    int size, tasks;
+    int64_t timeout_ms;
+    bool *is_lost; /* by task */
+
+    int64_t ask_at, least_idle_ms, progressed_at;
+    struct roll_call idleness;
+    bool has_found_a_hang;
+
+    struct roll_call stacks;
+    struct jr_stacks *survey;
+    int serial;
+    int64_t survey_by;
+    bool is_requested;
+};
+
+static void open_roll_call(struct jr_watchdog *watchdog, struct roll_call *call,
+                           struct jr_order question)
+{
+    call->is_open = true;
+    call->awaited_count = 0;
+    for (int task = 0; task < watchdog->tasks; task++) {
+        call->awaited[task] = !watchdog->is_lost[task];
+        call->awaited_count += call->awaited[task];
+    }
+    watchdog->hooks.ask_all(watchdog->hooks.ctx, question);
+}
+
+static void tick_off(struct roll_call *call, int task)
+{
+    call->awaited_count -= call->awaited[task];
+    call->awaited[task] = false;
+}
+
+static void begin_survey(struct jr_watchdog *watchdog, int64_t now)
+{
+    if (watchdog->stacks.is_open)
+        return;
+    watchdog->survey = jr_stacks_new(watchdog->size);
+    watchdog->survey_by = now + JR_SURVEY_MS;
+    watchdog->serial = watchdog->serial % INT32_MAX + 1;
+    open_roll_call(watchdog, &watchdog->stacks,
+                   (struct jr_order){JR_ORDER_SEND_STACKS, -1, .serial = watchdog->serial});
+}
+
+void jr_watchdog_request_survey(struct jr_watchdog *watchdog, int64_t now)
+{
+    watchdog->is_requested = true;
+    begin_survey(watchdog, now);
+}
+
+void jr_watchdog_event(struct jr_watchdog *watchdog, int64_t now, const struct jr_event *event)
+{
+    bool is_current = watchdog->stacks.is_open && event->serial == watchdog->serial;
+    if (event->kind == JR_EVENT_IDLE) {
+        watchdog->least_idle_ms = JR_MIN(watchdog->least_idle_ms, event->idle_ms);
+        watchdog->progressed_at = JR_MAX(watchdog->progressed_at, now - event->idle_ms);
+        tick_off(&watchdog->idleness, event->task);
+    } else if (event->kind == JR_EVENT_RANK_STACK && is_current) {
+        jr_stacks_add(watchdog->survey, event->rank, event->activity, event->text);
+    } else if (event->kind == JR_EVENT_STACKS_SENT && is_current) {
+        tick_off(&watchdog->stacks, event->task);
+    } else if (event->kind == JR_EVENT_TASK_LOST) {
+        watchdog->is_lost[event->task] = true;
+        tick_off(&watchdog->idleness, event->task);
+        tick_off(&watchdog->stacks, event->task);
+    }
+}
+
+void jr_watchdog_stand_down(struct jr_watchdog *watchdog)
+{
+    watchdog->ask_at = JR_NEVER;
+    watchdog->idleness.is_open = watchdog->has_found_a_hang = false;
+}
+
+static struct jr_failure *end_survey(struct jr_watchdog *watchdog)
+{
+    JR_AUTO_FREE char *text = watchdog->is_requested ? jr_stacks_describe(watchdog->survey) : NULL;
+    if (text != NULL)
+        watchdog->hooks.surveyed(watchdog->hooks.ctx, text);
+    struct jr_failure *hang =
+        watchdog->has_found_a_hang ? jr_stacks_blame(watchdog->survey, watchdog->timeout_ms) : NULL;
+    jr_stacks_free(watchdog->survey);
+    watchdog->survey = NULL;
+    watchdog->stacks.is_open = watchdog->is_requested = watchdog->has_found_a_hang = false;
+    return hang;
+}
+
+struct jr_failure *jr_watchdog_advance(struct jr_watchdog *watchdog, int64_t now)
+{
+    if (now >= watchdog->ask_at) {
+        watchdog->ask_at = watchdog->least_idle_ms = JR_NEVER;
+        open_roll_call(watchdog, &watchdog->idleness, (struct jr_order){JR_ORDER_SEND_IDLE, -1});
+    }
+    if (watchdog->idleness.is_open && watchdog->idleness.awaited_count == 0) {
+        watchdog->idleness.is_open = false;
+        watchdog->has_found_a_hang = watchdog->least_idle_ms >= watchdog->timeout_ms;
+        if (watchdog->has_found_a_hang)
+            begin_survey(watchdog, now);
+        else
+            watchdog->ask_at = JR_MAX(watchdog->progressed_at + watchdog->timeout_ms, now + 1);
+    }
+    bool survey_is_over = watchdog->stacks.awaited_count == 0 || now >= watchdog->survey_by;
+    return watchdog->stacks.is_open && survey_is_over ? end_survey(watchdog) : NULL;
+}
+
+int64_t jr_watchdog_deadline(const struct jr_watchdog *watchdog)
+{
+    return JR_MIN(watchdog->ask_at, watchdog->stacks.is_open ? watchdog->survey_by : JR_NEVER);
+}
+
+struct jr_watchdog *jr_watchdog_new(int64_t now, int size, int tasks, int64_t timeout_ms,
+                                    struct jr_watchdog_hooks hooks)
+{
+    struct jr_watchdog *watchdog = jr_alloc(1, sizeof *watchdog);
+    *watchdog = (struct jr_watchdog){
+        .hooks = hooks,
+        .size = size,
+        .tasks = tasks,
+        .timeout_ms = timeout_ms,
+        .is_lost = jr_alloc((size_t)tasks, sizeof(bool)),
+        .ask_at = timeout_ms > 0 ? now + timeout_ms : JR_NEVER,
+        .progressed_at = now,
+        .idleness.awaited = jr_alloc((size_t)tasks, sizeof(bool)),
+        .stacks.awaited = jr_alloc((size_t)tasks, sizeof(bool)),
+    };
+    return watchdog;
+}
+
+void jr_watchdog_free(struct jr_watchdog *watchdog)
+{
+    jr_stacks_free(watchdog->survey);
+    free(watchdog->is_lost);
+    free(watchdog->idleness.awaited);
+    free(watchdog->stacks.awaited);
+    free(watchdog);
+}

@@ -1,0 +1,40 @@
+/* What a rank's probe says: lines of text. The other side is python/jaxrun/shim/_jaxrun_probe.py.
+ *
+ *     hello RANK THREAD     first; THREAD takes the signal that dumps a stack
+ *     ran                   the main thread has run Python
+ *     progress              the program has called jaxrun.progress()
+ *     imported [OBSTACLE]   it has imported JAX; why a standby could not have done that for it
+ *
+ * A stack comes as faulthandler prints it. Where the probe could take the GIL, `end in` or
+ * `end outside` follows, for whether the main thread is in JAX. */
+#pragma once
+
+#include "base/buf.h"
+#include "coord/stacks.h"
+
+/* A longer line is cut, and so is a deeper stack. */
+#define JR_MAX_PROBE_LINE 2048
+#define JR_MAX_STACK (32 * JR_KIB)
+
+enum jr_probe_news {
+    JR_PROBE_HELLO,
+    JR_PROBE_RAN,
+    JR_PROBE_PROGRESS,
+    JR_PROBE_IMPORTED,
+    JR_PROBE_STACK,
+};
+
+/* Zero-initialise it. */
+struct jr_probe_reader {
+    int rank, thread;          /* from the hello */
+    enum jr_activity activity; /* from the end of a stack */
+    struct jr_buf stack;       /* the last thread's, which is the main one; as in coord/frames.h */
+    struct jr_buf line;
+};
+
+/* `detail` is the rest of the line. */
+typedef void jr_probe_news_fn(void *ctx, enum jr_probe_news news, const char *detail);
+
+void jr_probe_read(struct jr_probe_reader *reader, struct jr_span bytes, jr_probe_news_fn *heard,
+                   void *ctx);
+void jr_probe_reader_free(struct jr_probe_reader *reader);

@@ -1,0 +1,224 @@
+/* The agent's view into its ranks: whether they make progress, and what their stacks are. */
+#include <errno.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "io/sockets.h"
+#include "job/agent_state.h"
+#include "job/probe_lines.h"
+
+/* A probe that cannot take the GIL this soon never will, and the stacks then stand still. Only
+ * then is faulthandler safe: it reads them without the lock. */
+#define GIL_PATIENCE_MS 600
+#define DUMP_MS 400
+#define DUMP_SIGNAL SIGURG
+
+struct jr_probe {
+    LIST_ENTRY(jr_probe) link;
+    struct jr_agent *agent;
+    struct jr_rank *rank; /* NULL until its hello */
+    struct jr_watch *watch;
+    pid_t pid;
+    struct jr_probe_reader reader;
+    bool is_asked;
+};
+
+void jr_probes_note_progress(struct jr_rank *rank, bool is_explicit)
+{
+    rank->reports_progress |= is_explicit;
+    if (is_explicit || !rank->reports_progress)
+        rank->agent->progressed_at = jr_loop_now();
+}
+
+/* The guard blocks SIGCONT for us, so it stays pending after we were stopped and continued. */
+static bool was_stopped(void)
+{
+    sigset_t resumed;
+    sigemptyset(&resumed);
+    sigaddset(&resumed, SIGCONT);
+    return sigtimedwait(&resumed, NULL, &(struct timespec){0}) == SIGCONT;
+}
+
+void jr_probes_send_idleness(struct jr_agent *agent)
+{
+    const struct jr_job_config *config = agent->setup->config;
+    if (was_stopped())
+        agent->progressed_at = jr_loop_now();
+    int64_t latest = agent->progressed_at;
+    for (int i = 0; i < config->local_size; i++) {
+        if (agent->ranks[i].pid != 0)
+            latest = JR_MAX(latest, jr_output_held_up_until(agent->ranks[i].output));
+    }
+    /* A probe's last report may be one pulse older than the rank's last progress. */
+    int64_t idle_ms = JR_MAX(jr_loop_now() - latest - jr_pulse_ms(config), 0);
+    jr_agent_emit(agent, (struct jr_event){JR_EVENT_IDLE, .idle_ms = idle_ms});
+}
+
+static void send_stack(struct jr_rank *rank, enum jr_activity activity, const char *stack)
+{
+    jr_agent_emit(rank->agent, (struct jr_event){JR_EVENT_RANK_STACK, .rank = rank->rank,
+                                                 .serial = rank->agent->survey_serial,
+                                                 .activity = activity, .text = stack});
+}
+
+static void count_answer(struct jr_agent *agent)
+{
+    if (--agent->stacks_awaited > 0)
+        return;
+    jr_timer_set(agent->survey_timer, JR_NEVER);
+    jr_agent_emit(agent, (struct jr_event){JR_EVENT_STACKS_SENT, .serial = agent->survey_serial});
+}
+
+static void answer_for(struct jr_probe *probe, enum jr_activity activity)
+{
+    if (!probe->is_asked)
+        return;
+    probe->is_asked = false;
+    send_stack(probe->rank, activity, jr_buf_text(&probe->reader.stack));
+    count_answer(probe->agent);
+}
+
+static void on_survey_timer(void *ctx)
+{
+    struct jr_agent *agent = ctx;
+    bool has_signalled = agent->has_signalled_probes;
+    agent->has_signalled_probes = true;
+    if (!has_signalled)
+        jr_timer_set(agent->survey_timer, jr_loop_now() + DUMP_MS);
+    struct jr_probe *probe;
+    LIST_FOREACH (probe, &agent->probes, link) {
+        /* To the probe's own thread, so that the program's waits are not interrupted. */
+        if (probe->is_asked && !has_signalled)
+            syscall(SYS_tgkill, probe->pid, probe->reader.thread, DUMP_SIGNAL);
+        else
+            answer_for(probe,
+                       probe->reader.stack.len > 0 ? JR_ACTIVITY_HOLDS_GIL : JR_ACTIVITY_SILENT);
+    }
+}
+
+/* For each rank: its holder's, else that of its newest Python. The caller frees the list. */
+static struct jr_probe **choose_probes(struct jr_agent *agent)
+{
+    struct jr_probe **chosen =
+        jr_alloc((size_t)agent->setup->config->local_size, sizeof(struct jr_probe *));
+    struct jr_probe *probe;
+    LIST_FOREACH (probe, &agent->probes, link) {
+        const struct jr_rank *rank = probe->rank;
+        probe->is_asked = false;
+        if (rank != NULL && (chosen[rank - agent->ranks] == NULL ||
+                             (rank->holder != NULL && jr_shim_pid(rank->holder) == probe->pid)))
+            chosen[rank - agent->ranks] = probe;
+    }
+    return chosen;
+}
+
+void jr_probes_send_stacks(struct jr_agent *agent, int serial)
+{
+    JR_AUTO_FREE struct jr_probe **chosen = choose_probes(agent);
+    agent->survey_serial = serial;
+    agent->stacks_awaited = 1; /* this function's own share */
+    agent->has_signalled_probes = false;
+    jr_timer_set(agent->survey_timer, jr_loop_now() + GIL_PATIENCE_MS);
+    for (int i = 0; i < agent->setup->config->local_size; i++) {
+        struct jr_rank *rank = &agent->ranks[i];
+        struct jr_probe *probe = chosen[i];
+        if (rank->pid == 0) {
+            send_stack(rank, JR_ACTIVITY_ENDED, "");
+        } else if (jr_process_is_stopped(probe != NULL ? probe->pid : rank->pid)) {
+            send_stack(rank, JR_ACTIVITY_STOPPED, "");
+        } else if (probe == NULL) {
+            send_stack(rank, JR_ACTIVITY_NO_PYTHON, "");
+        } else {
+            probe->is_asked = true;
+            agent->stacks_awaited++;
+            jr_buf_clear(&probe->reader.stack);
+            send(jr_watch_fd(probe->watch), "?", 1, MSG_NOSIGNAL);
+        }
+    }
+    count_answer(agent);
+}
+
+/* Only a process that we started, and that runs the shim, is sure to stop at the standby's gate. */
+static void on_imported(struct jr_probe *probe, const char *obstacle)
+{
+    struct jr_agent *agent = probe->agent;
+    struct jr_rank *rank = probe->rank;
+    if (probe->pid != rank->pid)
+        obstacle = "its Python is started by another program";
+    if (!agent->may_restart || agent->done || rank->can_stand_by)
+        return;
+    if (obstacle[0] != '\0') {
+        JR_AUTO_FREE char *text = jr_format("restarts will be cold, as rank %d cannot stand by: %s",
+                                            rank->rank, obstacle);
+        jr_agent_emit(agent, (struct jr_event){JR_EVENT_WARNING, .text = text});
+        return;
+    }
+    rank->can_stand_by = true;
+    if (++agent->can_stand_by == agent->setup->config->local_size)
+        jr_standby_fill(agent->setup->standby, agent->attempt + 1);
+}
+
+static void on_news(void *ctx, enum jr_probe_news news, const char *detail)
+{
+    struct jr_probe *probe = ctx;
+    if (news == JR_PROBE_HELLO)
+        probe->rank = jr_agent_rank(probe->agent, probe->reader.rank);
+    if (probe->rank == NULL)
+        return;
+    if (news == JR_PROBE_STACK)
+        answer_for(probe, probe->reader.activity);
+    else if (news == JR_PROBE_IMPORTED)
+        on_imported(probe, detail);
+    else
+        jr_probes_note_progress(probe->rank, news == JR_PROBE_PROGRESS);
+}
+
+static void free_probe(struct jr_probe *probe)
+{
+    LIST_REMOVE(probe, link);
+    jr_watch_free(probe->watch);
+    jr_probe_reader_free(&probe->reader);
+    free(probe);
+}
+
+static void on_readable(void *ctx, int events)
+{
+    struct jr_probe *probe = ctx;
+    char bytes[16 * JR_KIB];
+    ssize_t got = recv(jr_watch_fd(probe->watch), bytes, sizeof bytes, 0);
+    if (got > 0) {
+        jr_probe_read(&probe->reader, (struct jr_span){bytes, (size_t)got}, on_news, probe);
+    } else if (got == 0 || errno != EAGAIN) {
+        answer_for(probe, JR_ACTIVITY_NO_PYTHON);
+        free_probe(probe);
+    }
+}
+
+static void on_accepted(void *ctx, int fd)
+{
+    struct jr_probe *probe = jr_alloc(1, sizeof *probe);
+    probe->agent = ctx;
+    probe->pid = jr_socket_peer(fd).pid;
+    probe->watch = jr_watch_new(fd, on_readable, probe);
+    LIST_INSERT_HEAD(&probe->agent->probes, probe, link);
+}
+
+void jr_probes_start(struct jr_agent *agent)
+{
+    agent->probe_listener = jr_listener_new(jr_take_fd(&agent->probes_fd), on_accepted, agent);
+    agent->survey_timer = jr_timer_new(on_survey_timer, agent);
+    agent->progressed_at = jr_loop_now();
+}
+
+void jr_probes_free(struct jr_agent *agent)
+{
+    for (struct jr_probe *at = LIST_FIRST(&agent->probes), *next; at != NULL; at = next) {
+        next = LIST_NEXT(at, link);
+        free_probe(at);
+    }
+    jr_listener_free(agent->probe_listener);
+    jr_timer_free(agent->survey_timer);
+    jr_close_at(&agent->probes_fd);
+}

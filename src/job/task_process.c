@@ -1,0 +1,124 @@
+/* Wires a task to the world around it: the loop, signals, notices and users' questions. */
+#include "job/task_process.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/spawn.h"
+#include "devices/metadata.h"
+#include "io/loop.h"
+#include "job/control.h"
+#include "job/preemption.h"
+#include "job/signals.h"
+#include "job/task.h"
+#include "link/briefing.h"
+
+struct process {
+    struct jr_job_config *config;
+    struct jr_scratch scratch;
+    char host[JR_MAX_NAME + 1];
+    struct jr_task *task;
+    struct jr_control *control;
+    int status;
+};
+
+static void on_signal(void *ctx, int signo, bool from_terminal)
+{
+    jr_task_signalled(((struct process *)ctx)->task, signo, from_terminal);
+}
+
+static void on_guard_gone(void *ctx)
+{
+    jr_task_abandon(((struct process *)ctx)->task, "its jaxrun was killed");
+}
+
+static void on_notice(void *ctx, struct jr_notice notice)
+{
+    struct jr_task *task = ((struct process *)ctx)->task;
+    if (notice.kind == JR_NOTICE_SIGNAL)
+        jr_task_signalled(task, notice.value, false);
+    else if (notice.kind == JR_NOTICE_HANG_UP)
+        jr_task_abandon(task, "the jaxrun that started it is gone, or their connection broke");
+    else
+        jr_task_hear_of_an_end(task, notice.task, notice.value);
+}
+
+static void on_preemption(void *ctx, const char *notice)
+{
+    struct process *process = ctx;
+    jr_log(JR_LOG_ERROR, "the metadata server says that %s %s", process->host, notice);
+    jr_task_signalled(process->task, SIGTERM, false);
+}
+
+static void on_query(void *ctx, uint64_t id, enum jr_query query)
+{
+    jr_task_query(((struct process *)ctx)->task, id, query);
+}
+
+static void on_answer(void *ctx, uint64_t id, struct jr_span answer)
+{
+    jr_control_answer(((struct process *)ctx)->control, id, answer);
+}
+
+static void on_over(void *ctx, int status, bool has_unread_output)
+{
+    struct process *process = ctx;
+    process->status = status;
+    if (has_unread_output) {
+        jr_remove_tree(process->scratch.path);
+        _exit(status);
+    }
+    jr_loop_stop();
+}
+
+static void run_task(struct process *process, pid_t foreground_group)
+{
+    struct jr_job_config *config = process->config;
+    gethostname(process->host, sizeof process->host - 1);
+    struct jr_notice_reader *notices =
+        config->notices >= 0 ? jr_notice_reader_new(config->notices, on_notice, process) : NULL;
+    struct jr_preemption_watch *preemption =
+        config->devices.platform == JR_PLATFORM_TPU && config->has_tpu_chips
+            ? jr_preemption_watch_new(jr_metadata_server(&config->inherited), on_preemption,
+                                      process)
+            : NULL;
+    process->control = jr_control_new(process->scratch.control_socket, config, on_query, process);
+    process->task = jr_task_new(
+        (struct jr_task_setup){config, &process->scratch, process->host, foreground_group},
+        (struct jr_task_hooks){process, on_answer, on_over});
+    jr_loop_run();
+    jr_task_free(process->task);
+    jr_control_free(process->control);
+    jr_preemption_watch_free(preemption);
+    jr_notice_reader_free(notices);
+}
+
+static int run_agent(void *ctx, struct jr_guard guard)
+{
+    struct process *process = ctx;
+    struct jr_error err;
+    struct jr_signals *signals;
+    jr_spawn_prepare();
+    if (jr_loop_init(&err) < 0 ||
+        (signals = jr_signals_new(
+             guard, (struct jr_signal_hooks){process, on_signal, on_guard_gone}, &err)) == NULL)
+        return jr_error_print(&err);
+    run_task(process, guard.group);
+    jr_signals_free(signals);
+    jr_loop_close();
+    return process->status;
+}
+
+int jr_task_run(struct jr_job_config *config)
+{
+    struct process process = {.config = config};
+    struct jr_error err;
+    jr_guard_block_signals();
+    if (jr_scratch_make(&process.scratch, &err) < 0)
+        return jr_error_print(&err);
+    int status = jr_guard_run(run_agent, &process, process.scratch.path, &config->joining.listener);
+    jr_scratch_free(&process.scratch);
+    return status;
+}
