@@ -60,10 +60,10 @@ add_custom_command(OUTPUT ${proto_sources} DEPENDS ${protos} VERBATIM
   COMMAND ${PROTOC_C} --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/src/jaxwire --c_out=${generated}
     ${protos})
 
-file(GLOB shim CONFIGURE_DEPENDS python/jaxrun/shim/*.py)
-string(REPLACE ";" "|" shim_list "${shim}")
+file(GLOB shim CONFIGURE_DEPENDS python/jaxrun/*.py python/jaxrun/shim/*.py)
 add_custom_command(OUTPUT ${generated}/shim_files.c DEPENDS ${shim} cmake/embed.cmake VERBATIM
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${generated}/shim_files.c -DINPUTS=${shim_list}
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${generated}/shim_files.c
+    -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/python/jaxrun
     -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/embed.cmake)
 
 add_custom_target(generated DEPENDS ${proto_sources} ${generated}/shim_files.c)

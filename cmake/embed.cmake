@@ -1,16 +1,40 @@
-# Writes a C file that holds other files as byte arrays.
-# Usage: cmake -DOUTPUT=FILE.c -DINPUTS=A|B|... -P embed.cmake
-string(REPLACE "|" ";" inputs "${INPUTS}")
-set(arrays "")
-set(rows "")
-set(index 0)
-foreach(input IN LISTS inputs)
-  get_filename_component(name "${input}" NAME)
-  file(READ "${input}" hex HEX)
+# Writes the C file that holds the shim and the Python package.
+# Usage: cmake -DOUTPUT=FILE.c -DSOURCE=python/jaxrun -P embed.cmake
+#
+# Each file costs time at every launch. So only what Python needs to read the rest stays loose, and
+# the rest is a bundle, in which each name and each content ends with a NUL.
+function(read_as_bytes result path)
+  file(READ "${path}" hex HEX)
   string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
-  string(APPEND arrays "static const unsigned char file${index}[] = {${bytes}};\n")
-  string(APPEND rows "    {\"${name}\", file${index}, sizeof file${index}},\n")
-  math(EXPR index "${index} + 1")
+  set(${result} "${bytes}" PARENT_SCOPE)
+endfunction()
+
+function(add_to_bundle name path)
+  string(REGEX REPLACE "(.)" "'\\1'," name_bytes "${name}")
+  read_as_bytes(bytes "${path}")
+  set(bundle "${bundle}${name_bytes}0,${bytes}0,\n" PARENT_SCOPE)
+endfunction()
+
+set(loose sitecustomize.py _jaxrun_imports.py)
+file(GLOB shim RELATIVE "${SOURCE}/shim" "${SOURCE}/shim/*.py")
+file(GLOB package RELATIVE "${SOURCE}" "${SOURCE}/*.py")
+list(REMOVE_ITEM shim ${loose})
+
+foreach(name IN LISTS shim)
+  add_to_bundle(${name} "${SOURCE}/shim/${name}")
 endforeach()
+foreach(name IN LISTS package)
+  add_to_bundle(_jaxrun_package/${name} "${SOURCE}/${name}")
+endforeach()
+
+foreach(name IN LISTS loose)
+  string(MAKE_C_IDENTIFIER "file_${name}" array)
+  read_as_bytes(bytes "${SOURCE}/shim/${name}")
+  string(APPEND arrays "static const unsigned char ${array}[] = {${bytes}};\n")
+  string(APPEND rows "    {\"${name}\", ${array}, sizeof ${array}},\n")
+endforeach()
+
 file(WRITE "${OUTPUT}" "#include \"job/scratch.h\"\n${arrays}"
-  "const struct jr_embedded_file jr_shim_files[] = {\n${rows}    {0},\n};\n")
+  "static const unsigned char bundle[] = {${bundle}};\n"
+  "const struct jr_embedded_file jr_shim_files[] = {\n${rows}    {0},\n};\n"
+  "const struct jr_embedded_file jr_shim_bundle = {\"bundle\", bundle, sizeof bundle};\n")

@@ -24,6 +24,17 @@ static bool suits(const char *parent)
            strlen(parent) + strlen(TEMPLATE SERVICE_SOCKET) <= JR_SOCKET_PATH_MAX;
 }
 
+/* Adds where this program is, for the Python package to ask it. */
+static int write_bundle(const char *folder)
+{
+    JR_AUTO_FREE char *program = jr_own_path();
+    JR_AUTO_FREE char *path = jr_format("%s/%s", folder, jr_shim_bundle.name);
+    JR_AUTO_BUF struct jr_buf bundle = {0};
+    jr_buf_add(&bundle, jr_shim_bundle.data, jr_shim_bundle.len);
+    jr_buf_printf(&bundle, "program%c%s%c", '\0', program, '\0');
+    return jr_write_file(path, jr_buf_span(&bundle));
+}
+
 static int unpack_shim(const char *folder)
 {
     if (mkdir(folder, 0700) < 0)
@@ -33,7 +44,7 @@ static int unpack_shim(const char *folder)
         if (jr_write_file(path, (struct jr_span){(const char *)file->data, file->len}) < 0)
             return -1;
     }
-    return 0;
+    return write_bundle(folder);
 }
 
 static int make_in(const char *parent, struct jr_scratch *scratch)

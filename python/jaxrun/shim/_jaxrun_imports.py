@@ -1,19 +1,49 @@
-"""Runs code when a module is imported, and finds the shim's own modules off sys.path."""
+"""Runs code when a module is imported, and finds our own modules in the bundle.
+
+cmake/embed.cmake describes the bundle.
+"""
 
 from __future__ import annotations
 
+import os
 import sys
 
-TYPE_CHECKING = False  # importing typing would slow every start
+# Importing importlib or typing would slow every start.
+from _frozen_importlib_external import SourceFileLoader, spec_from_file_location
+
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
+# jaxrun knows its own frames by the "/_jaxrun_" in their file names.
+_PACKAGE_FOLDER = "_jaxrun_package"
+
+_bundle: dict[bytes, bytes] = {}
 _before_import: dict[str, Callable[[], None]] = {}
 _after_import: dict[str, Callable[[], None]] = {}
 _when_missing: dict[str, Callable[[], None]] = {}
+
+
+class _BundleLoader(SourceFileLoader):
+    """Acts as if the source were a file, so that one rank's bytecode serves the next."""
+
+    def __init__(self, name: str, path: str, source: bytes) -> None:
+        super().__init__(name, path)
+        self._source = source
+
+    def get_data(self, path: str) -> bytes:
+        return self._source if path == self.path else super().get_data(path)
+
+    def path_stats(self, path: str) -> dict[str, int]:
+        return {"mtime": 0, "size": len(self._source)}
+
+    def set_data(self, path: str, data: Any, **options: Any) -> None:
+        # It would make the folders that it lacks, even those of a job that has ended.
+        if os.path.exists(__file__):
+            super().set_data(path, data, **options)
 
 
 class _NotifyingLoader:
@@ -43,7 +73,11 @@ class _Finder:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name.startswith("_jaxrun_"):
-            return self._ask_the_others(name, [self._folder], target)
+            return self._bundled(name, f"{name}.py")
+        if name == "jaxrun":
+            return self._find_package(path, target)
+        if name.startswith("jaxrun.") and path == [f"{self._folder}/{_PACKAGE_FOLDER}"]:
+            return self._bundled(name, f"{_PACKAGE_FOLDER}/{name.partition('.')[2]}.py")
         is_watched = name in _before_import or name in _after_import
         if not is_watched and name not in _when_missing:
             return None
@@ -53,6 +87,22 @@ class _Finder:
         elif spec is not None and spec.loader is not None and is_watched:
             spec.loader = _NotifyingLoader(spec)  # type: ignore[assignment]
         return spec
+
+    def _bundled(self, name: str, file: str) -> ModuleSpec | None:
+        source = _bundle.get(os.fsencode(file))
+        if source is None:
+            return None
+        path = f"{self._folder}/{file}"
+        return spec_from_file_location(name, path, loader=_BundleLoader(name, path, source))
+
+    def _find_package(
+        self, path: Sequence[str] | None, target: ModuleType | None
+    ) -> ModuleSpec | None:
+        """An installed one comes first. A mere folder of that name, such as a clone, does not."""
+        spec = self._ask_the_others("jaxrun", path, target)
+        if spec is not None and spec.origin is not None:
+            return spec
+        return self._bundled("jaxrun", f"{_PACKAGE_FOLDER}/__init__.py")
 
     def _ask_the_others(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None
@@ -66,7 +116,15 @@ class _Finder:
 
 
 def install(folder: str) -> None:
+    with open(f"{folder}/bundle", "rb") as file:
+        fields = file.read().split(b"\0")
+    _bundle.update(zip(fields[::2], fields[1::2]))
     sys.meta_path.insert(0, _Finder(folder))
+
+
+def program() -> str:
+    """The path of the jaxrun that started this rank."""
+    return os.fsdecode(_bundle[b"program"])
 
 
 def before_import(name: str, callback: Callable[[], None]) -> None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import sys
 
 import _jaxrun_exit
 import _jaxrun_imports
 
 
-def start(folder: str) -> None:
+def start(is_late: bool = False) -> None:
+    """`is_late` where the program is running already, as when jaxrun.initialize() loads us."""
     # A child inherits the variable with its parent's pid in it. An exec keeps the pid.
     pid = str(os.getpid())
     outermost = os.environ.setdefault("JAXRUN_SHIM_OUTERMOST", pid) == pid
@@ -26,8 +26,7 @@ def start(folder: str) -> None:
 
         _jaxrun_alone.install()
 
-    _jaxrun_imports.install(folder)
-    if outermost and os.environ.get("JAXRUN_SHIM_STANDBY") == "1":
+    if outermost and not is_late and os.environ.get("JAXRUN_SHIM_STANDBY") == "1":
         import _jaxrun_standby
 
         _jaxrun_standby.start()
@@ -37,4 +36,3 @@ def start(folder: str) -> None:
     if outermost:
         _jaxrun_exit.watch()
         _jaxrun_imports.when_missing("jax", _jaxrun_exit.explain_missing_jax_once)
-    sys.path_importer_cache.pop(folder, None)

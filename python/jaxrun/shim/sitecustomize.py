@@ -11,12 +11,17 @@ _this = sys.modules.pop("sitecustomize")
 
 try:
     if sys.version_info[:2] >= (3, 9) and "JAXRUN_SHIM_SOCKET" in os.environ:
+        import _jaxrun_imports
+
+        _jaxrun_imports.install(_folder)
+
         import _jaxrun_start
 
-        _jaxrun_start.start(_folder)
+        _jaxrun_start.start()
 finally:
     # The program sees the path, and the sitecustomize, that it would have had without us.
     sys.path[:] = [entry for entry in sys.path if entry != _folder]
+    sys.path_importer_cache.pop(_folder, None)
     try:
         __import__("sitecustomize")
     except ImportError as error:
