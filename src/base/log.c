@@ -8,10 +8,16 @@
 #include "base/files.h"
 #include "base/text.h"
 
+#define BOLD_RED "\x1b[1;31m"
+#define BOLD_YELLOW "\x1b[1;33m"
+#define DIM "\x1b[2m"
+#define PLAIN "\x1b[0m"
+
 static enum jr_log_level threshold = JR_LOG_WARN;
 static jr_log_sink *current_sink;
 static void *sink_ctx;
 static const char *error_copy;
+static bool has_colour;
 
 void jr_log_set_level(enum jr_log_level level)
 {
@@ -34,6 +40,28 @@ void jr_log_copy_errors_to(const char *path)
     error_copy = path;
 }
 
+bool jr_log_is_on_terminal(void)
+{
+    const char *kind = getenv("TERM");
+    return kind != NULL && kind[0] != '\0' && strcmp(kind, "dumb") != 0 && isatty(STDERR_FILENO);
+}
+
+void jr_log_colour_on_terminal(void)
+{
+    const char *refusal = getenv("NO_COLOR");
+    has_colour = (refusal == NULL || refusal[0] == '\0') && jr_log_is_on_terminal();
+}
+
+/* Only the prefix, so that the text stays readable on any background. */
+static void add_colour(struct jr_buf *line, size_t prefix_len, enum jr_log_level level)
+{
+    const char *colour = level == JR_LOG_ERROR  ? BOLD_RED
+                         : level == JR_LOG_WARN ? BOLD_YELLOW
+                                                : DIM;
+    JR_AUTO_FREE char *plain = jr_buf_take(line);
+    jr_buf_printf(line, "%s%.*s" PLAIN "%s", colour, (int)prefix_len, plain, plain + prefix_len);
+}
+
 void jr_log(enum jr_log_level level, const char *format, ...)
 {
     if (!jr_log_enabled(level))
@@ -45,6 +73,7 @@ void jr_log(enum jr_log_level level, const char *format, ...)
 
     JR_AUTO_BUF struct jr_buf line = {0};
     jr_buf_add_text(&line, level == JR_LOG_WARN ? "jaxrun: warning: " : "jaxrun: ");
+    size_t prefix_len = line.len;
     jr_text_add_printable(&line, text, strlen(text));
     jr_buf_add_text(&line, "\n");
     if (level == JR_LOG_ERROR && error_copy != NULL) {
@@ -52,6 +81,8 @@ void jr_log(enum jr_log_level level, const char *format, ...)
         if (fd >= 0)
             jr_write_all(fd, line.data, line.len);
     }
+    if (has_colour)
+        add_colour(&line, prefix_len, level);
     if (current_sink != NULL)
         current_sink(sink_ctx, line.data, line.len);
     else

@@ -13,6 +13,11 @@ bool jr_log_enabled(enum jr_log_level level);
 /* Sends lines to `sink`; with NULL, straight to stderr again. */
 void jr_log_set_sink(jr_log_sink *sink, void *ctx);
 
+/* Whether stderr is a terminal that understands escape sequences. */
+bool jr_log_is_on_terminal(void);
+/* From now on lines have colour, if it is one and NO_COLOR is unset or empty. */
+void jr_log_colour_on_terminal(void);
+
 /* Errors are also appended to this file, if it exists. Borrows `path`. */
 void jr_log_copy_errors_to(const char *path);
 

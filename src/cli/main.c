@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/manuals.h"
 
 /* What Kubernetes shows in a pod's status as the reason for its end. */
 #define TERMINATION_LOG "/dev/termination-log"
@@ -60,8 +61,12 @@ static int dispatch(char **args, const struct jr_briefing *briefing)
     int status = 0;
     if (jr_options_parse(chosen->command, args + skipped, &options, &err) < 0) {
         status = jr_error_print(&err);
-    } else if (options.help) {
-        jr_print_help(chosen->command);
+    } else if (options.help || options.help_all) {
+        jr_print_help(chosen->command, options.help_all);
+    } else if (options.print_man) {
+        jr_print_man_page();
+    } else if (options.print_completion >= 0) {
+        jr_print_completion((enum jr_shell)options.print_completion);
     } else if (options.version) {
         puts("jaxrun " JR_VERSION);
     } else {
@@ -106,6 +111,7 @@ static void let_the_log_catch_up(void)
 int main(int argc, char **argv)
 {
     open_standard_streams();
+    jr_log_colour_on_terminal();
     bool is_in_pod = getenv("KUBERNETES_SERVICE_HOST") != NULL && getenv("JAXRUN_RANK") == NULL;
     if (is_in_pod)
         jr_log_copy_errors_to(TERMINATION_LOG);

@@ -12,6 +12,7 @@
 #define JOB (JOB_HERE | JR_ENGINES)
 #define SERVE JR_COMMAND_SERVE
 #define LIVE (JR_COMMAND_STATUS | JR_COMMAND_STACKS)
+#define COMMON .is_common = true
 #define AS(kind, field) .type = JR_OPTION_##kind, .offset = offsetof(struct jr_options, field)
 
 /* Rows of one group stand together. */
@@ -61,19 +62,20 @@ const struct jr_option jr_option_table[] = {
     {JOB, "Size", 'n', NULL, "N", "ranks in the job (one for each task)", AS(COUNT, ranks), 1,
      JR_MAX_RANKS},
     {JOB, "Size", 0, "nproc-per-node", "K|gpu|tpu", "ranks for each task, or one for each device",
-     AS(COUNT_OR_WORD, ranks_per_task), 1, JR_MAX_RANKS_PER_TASK},
+     AS(COUNT_OR_WORD, ranks_per_task), 1, JR_MAX_RANKS_PER_TASK, COMMON},
 
-    {JOB_HERE, "Hosts", 0, "hosts", "A,B", "start one task on each, over ssh", AS(TEXT, hosts)},
+    {JOB_HERE, "Hosts", 0, "hosts", "A,B", "start one task on each, over ssh", AS(TEXT, hosts),
+     COMMON},
     {JOB_HERE, "Hosts", 0, "hostfile", "FILE", "the same, from a file", AS(TEXT, hostfile)},
     {JOB, "Hosts", 0, "working-dir", "DIR", "copy this folder there, and run in it",
      AS(TEXT, working_dir)},
     {JOB, "Hosts", 0, "setup", "CMD", "run this in each task's shell first", AS(TEXT, setup)},
     {JOB, "Hosts", 'N', "nnodes", "N", "tasks in the job (detected)", AS(COUNT, tasks), 1,
-     JR_MAX_TASKS},
+     JR_MAX_TASKS, COMMON},
     {JOB_HERE, "Hosts", 0, "node-rank", "I", "this task's index (detected)", AS(COUNT, task), 0,
-     JR_MAX_TASKS - 1},
+     JR_MAX_TASKS - 1, COMMON},
     {JOB_HERE, "Hosts", 0, "coordinator", "HOST[:PORT]", "where the lead is (detected)",
-     AS(TEXT, coordinator)},
+     AS(TEXT, coordinator), COMMON},
     {JOB, "Hosts", 0, "job-id", "ID", "a name that all tasks share (detected)", AS(TEXT, job_id)},
     {JOB_HERE, "Hosts", 0, "token-file", "FILE", "the job's secret (~/.config/jaxrun/token)",
      AS(TEXT, token_file)},
@@ -84,16 +86,16 @@ const struct jr_option jr_option_table[] = {
 
     {RUN, "Program", 'm', NULL, "MODULE", "run a module, as python -m does", AS(TEXT, module)},
     {JOB, "Program", 0, "python", "PATH", "the interpreter (beside jaxrun, else python3)",
-     AS(TEXT, python)},
+     AS(TEXT, python), COMMON},
     {JOB, "Program", 0, "env", "NAME[=VALUE]", "set or pass on a variable; may be repeated",
-     AS(TEXTS, env)},
+     AS(TEXTS, env), COMMON},
     {JOB, "Program", 0, "wrap", "CMD", "run each rank under a profiler or the like",
      AS(TEXT, wrap)},
 
     {JOB, "Devices", 0, "platform", "auto|cpu|gpu|tpu", "auto takes what the host has",
-     AS(CHOICE, platform)},
+     AS(CHOICE, platform), COMMON},
     {JOB, "Devices", 0, "devices-per-proc", "D", "devices for each rank (an even share; 1 on CPU)",
-     AS(COUNT, devices_per_proc), 1, JR_MAX_CPU_DEVICES},
+     AS(COUNT, devices_per_proc), 1, JR_MAX_CPU_DEVICES, COMMON},
     {JOB, "Devices", 0, "visible-devices", "LIST", "use only these of the host's devices",
      AS(TEXT, visible_devices)},
     {JOB, "Devices", 0, "independent", NULL, "each rank is a one-process JAX job",
@@ -121,13 +123,13 @@ const struct jr_option jr_option_table[] = {
     {JOB, "JAX", 0, "allocator", "NAME", "for GPU memory, such as cuda_async", AS(TEXT, allocator)},
 
     {RUN, "Failures", 0, "max-restarts", "R", "restart all ranks after a failure, this often (0)",
-     AS(COUNT, max_restarts), 0, JR_MAX_RESTARTS},
+     AS(COUNT, max_restarts), 0, JR_MAX_RESTARTS, COMMON},
     {RUN, "Failures", 0, "standby", NULL, "keep the next ranks waiting, with JAX imported",
      AS(SWITCH, standby)},
     {RUN, "Failures", 0, "max-backoff", "T", "most time between attempts that fail quickly (10s)",
      AS(DURATION, max_backoff_ms)},
     {JOB, "Failures", 0, "hang-timeout", "T", "fail when no rank makes progress for this long",
-     AS(DURATION, hang_timeout_ms), 1},
+     AS(DURATION, hang_timeout_ms), 1, COMMON},
     {RUN, "Failures", 0, "progress-regex", "RE", "only lines that match count as progress",
      AS(TEXT, progress_regex)},
     {JOB, "Failures", 0, "grace", "T", "from a stop signal to SIGKILL (30s)",
@@ -148,19 +150,24 @@ const struct jr_option jr_option_table[] = {
      AS(SWITCH, recoverable)},
 
     {JOB, "Output", 0, "log-dir", "DIR", "keep rank logs, events.jsonl and report.json",
-     AS(TEXT, log_dir)},
+     AS(TEXT, log_dir), COMMON},
     {RUN, "Output", 0, "tag", "auto|always|never", "put [RANK] before lines (with several ranks)",
      AS(CHOICE, tag)},
     {RUN, "Output", 0, "show-ranks", "LIST", "show only these ranks, such as 0,4-7",
-     AS(TEXT, show_ranks)},
+     AS(TEXT, show_ranks), COMMON},
     {RUN_HERE, "Output", 0, "interactive", "RANK", "this local rank gets the terminal, for pdb",
      AS(COUNT, interactive), 0, JR_MAX_RANKS_PER_TASK - 1},
     {JOB | SERVE, "Output", 0, "log-level", "error|warn|info|debug", "jaxrun's own messages (warn)",
      AS(CHOICE, log_level)},
 
-    {JOB | SERVE | LIVE | JR_COMMAND_SUBMIT, "Other", 'h', "help", NULL, "show this help",
+    {JOB | SERVE | LIVE | JR_COMMAND_SUBMIT, "Other", 'h', "help", NULL, "show the short help",
      AS(SWITCH, help)},
+    {JOB, "Other", 0, "help-all", NULL, "describe every option", AS(SWITCH, help_all), COMMON},
     {JOB | SERVE, "Other", 0, "version", NULL, "show the version", AS(SWITCH, version)},
+    {JR_COMMAND_RUN, "Other", 0, "print-man", NULL, "print the man page, in roff",
+     AS(SWITCH, print_man)},
+    {JR_COMMAND_RUN, "Other", 0, "print-completion", "bash|zsh",
+     "print that shell's completion script", AS(CHOICE, print_completion)},
 };
 
-const size_t jr_option_count = JR_COUNT(jr_option_table);
+const struct jr_option *const jr_options_end = jr_option_table + JR_COUNT(jr_option_table);

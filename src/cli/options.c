@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/suggest.h"
 
 static void *field_of(struct jr_options *options, const struct jr_option *option)
 {
@@ -27,9 +28,9 @@ static bool is_named(const struct jr_option *option, struct jr_span typed)
 
 static const struct jr_option *find(enum jr_command command, struct jr_span typed)
 {
-    for (size_t i = 0; i < jr_option_count; i++) {
-        if ((jr_option_table[i].commands & (int)command) && is_named(&jr_option_table[i], typed))
-            return &jr_option_table[i];
+    for (const struct jr_option *option = jr_option_table; option < jr_options_end; option++) {
+        if ((option->commands & (int)command) && is_named(option, typed))
+            return option;
     }
     return NULL;
 }
@@ -92,15 +93,26 @@ static int store(struct jr_options *options, const struct jr_option *option, str
 static int refuse(enum jr_command command, const char *arg, struct jr_span typed,
                   struct jr_error *err)
 {
-    jr_error_set(err, JR_EXIT_USAGE, "unknown option %.*s", (int)strcspn(arg, "="), arg);
-    if (command == JR_COMMAND_RUN)
-        return jr_error_hint(err, "see jaxrun --help; the script's own options go after it");
+    size_t len = strcspn(arg, "="), dashes = strspn(arg, "-");
+    jr_error_set(err, JR_EXIT_USAGE, "unknown option %.*s", (int)len, arg);
     if (command == JR_COMMAND_SUBMIT)
         return jr_error_hint(err, "the engine comes first: jaxrun submit slurm|k8s|ray|tpu");
-    if ((command & JR_ENGINES) && find(~(enum jr_command)0, typed) != NULL)
-        jr_error_set(err, JR_EXIT_USAGE, "jaxrun %s does not take %.*s", jr_command_words(command),
-                     (int)typed.len, typed.data);
-    return jr_error_hint(err, "see jaxrun %s --help", jr_command_words(command));
+    const struct jr_option *elsewhere = find(~(enum jr_command)0, typed);
+    const struct jr_option *meant =
+        elsewhere ? NULL : jr_suggest_option(command, (struct jr_span){arg + dashes, len - dashes});
+    const char *words = jr_command_words(command);
+    if (meant != NULL)
+        return jr_error_hint(err, "did you mean --%s? See jaxrun %s%s--help", meant->name, words,
+                             words[0] != '\0' ? " " : "");
+    if (command == JR_COMMAND_RUN && elsewhere != NULL)
+        return jr_error_hint(err, "it belongs to jaxrun %s; the script's own options go after it",
+                             jr_command_words(elsewhere->commands & -elsewhere->commands));
+    if (command == JR_COMMAND_RUN)
+        return jr_error_hint(err, "see jaxrun --help; the script's own options go after it");
+    if (elsewhere != NULL)
+        jr_error_set(err, JR_EXIT_USAGE, "jaxrun %s does not take %.*s", words, (int)typed.len,
+                     typed.data);
+    return jr_error_hint(err, "see jaxrun %s --help", words);
 }
 
 static void keep_for_tasks(struct jr_options *options, const struct jr_option *option,
@@ -152,9 +164,9 @@ static int parse_one(enum jr_command command, char ***args, struct jr_options *o
 int jr_options_parse(enum jr_command command, char **args, struct jr_options *options,
                      struct jr_error *err)
 {
-    *options = (struct jr_options){.command = command, .log_level = JR_LOG_WARN};
-    for (size_t i = 0; i < jr_option_count; i++) {
-        const struct jr_option *option = &jr_option_table[i];
+    *options =
+        (struct jr_options){.command = command, .log_level = JR_LOG_WARN, .print_completion = -1};
+    for (const struct jr_option *option = jr_option_table; option < jr_options_end; option++) {
         if (option->type == JR_OPTION_COUNT || option->type == JR_OPTION_COUNT_OR_WORD ||
             option->type == JR_OPTION_DURATION)
             *(int64_t *)field_of(options, option) = -1;
@@ -175,8 +187,7 @@ int jr_options_parse(enum jr_command command, char **args, struct jr_options *op
 
 void jr_options_free(struct jr_options *options)
 {
-    for (size_t i = 0; i < jr_option_count; i++) {
-        const struct jr_option *option = &jr_option_table[i];
+    for (const struct jr_option *option = jr_option_table; option < jr_options_end; option++) {
         if (option->type == JR_OPTION_TEXTS || option->type == JR_OPTION_WORDS)
             jr_strings_free(field_of(options, option));
     }

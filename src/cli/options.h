@@ -1,24 +1,10 @@
-/* The command line: one table of options, which parsing and the help both read. */
+/* The command line: what was typed, by the table of options. */
 #pragma once
 
+#include "cli/option_table.h"
 #include "detect/placement.h"
 #include "link/briefing.h"
 
-enum jr_command {
-    JR_COMMAND_RUN = 1,
-    JR_COMMAND_SERVE = 2,
-    JR_COMMAND_ENV = 4,
-    JR_COMMAND_CHECK = 8,
-    JR_COMMAND_SLURM = 16, /* submit slurm, and so on */
-    JR_COMMAND_K8S = 32,
-    JR_COMMAND_RAY = 64,
-    JR_COMMAND_TPU = 128,
-    JR_COMMAND_SUBMIT = 256, /* with no engine */
-    JR_COMMAND_STATUS = 512,
-    JR_COMMAND_STACKS = 1024,
-};
-
-#define JR_ENGINES (JR_COMMAND_SLURM | JR_COMMAND_K8S | JR_COMMAND_RAY | JR_COMMAND_TPU)
 #define JR_DEFAULT_GRACE_MS 30000
 
 /* The words that --nproc-per-node takes in place of a count. */
@@ -36,7 +22,9 @@ struct jr_options {
     const char *hosts, *hostfile, *working_dir, *setup, *coordinator, *token_file;
     const char *visible_devices, *prng, *matmul_precision, *allocator, *progress_regex;
     struct jr_strings env;
-    bool standby, independent, no_pin, custom_prng, json, shell, recoverable, help, version;
+    bool standby, independent, no_pin, custom_prng, json, shell, recoverable;
+    bool help, help_all, version, print_man;
+    int print_completion; /* -1 if not given */
 
     const char *name, *partition, *account, *time, *image, *namespace, *tpu_type, *patch;
     const char *address, *zone, *project;
@@ -53,32 +41,6 @@ struct jr_options {
     const struct jr_briefing *briefing; /* NULL unless another jaxrun started this task */
 };
 
-enum jr_option_type {
-    JR_OPTION_SWITCH,
-    JR_OPTION_TEXT,
-    JR_OPTION_TEXTS, /* may be repeated */
-    JR_OPTION_WORDS, /* likewise, and may be another program's options */
-    JR_OPTION_COUNT,
-    JR_OPTION_COUNT_OR_WORD, /* the words of `value` after its first count as -2, -3 and so on */
-    JR_OPTION_DURATION,
-    JR_OPTION_CHOICE, /* among the words of `value`, which | separates */
-};
-
-struct jr_option {
-    int commands;
-    const char *group;
-    char letter;      /* or 0 */
-    const char *name; /* or NULL */
-    const char *value;
-    const char *help;
-    enum jr_option_type type;
-    size_t offset;
-    int64_t min, max;
-};
-
-extern const struct jr_option jr_option_table[];
-extern const size_t jr_option_count;
-
 /* `args` ends in NULL, and outlives the result. Free the result even after an error. */
 JR_CHECKED int jr_options_parse(enum jr_command command, char **args, struct jr_options *options,
                                 struct jr_error *err);
@@ -92,7 +54,3 @@ struct jr_placement_options jr_placement_options_of(const struct jr_options *opt
 
 /* Sets, in `env`, each variable that --env passes on. */
 void jr_add_passed_variables(const struct jr_options *options, struct jr_strings *env);
-
-/* "serve", "submit ray" and the like; "" for a job. */
-const char *jr_command_words(enum jr_command command);
-void jr_print_help(enum jr_command command);

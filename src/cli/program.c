@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/spawn.h"
 #include "base/text.h"
+#include "cli/suggest.h"
 #include "cli/workplace.h"
 
 static const char *search_path(const struct jr_job_config *config)
@@ -86,8 +87,16 @@ static int check_script(const char *script, const struct jr_job_config *config,
         bool is_command = strchr(script, '/') == NULL && check_runnable(script, config, err) == 0;
         jr_error_sys(err, errnum == EACCES ? JR_EXIT_CANNOT_RUN : JR_EXIT_NOT_FOUND, errnum,
                      "cannot open the script %s", script);
-        return is_command ? jr_error_hint(err, "to run the command, write: jaxrun -- %s", script)
-                          : jr_error_hint(err, "check its path, and that you may read it");
+        const struct jr_command_info *meant =
+            strpbrk(script, "./") == NULL ? jr_suggest_command(JR_COMMAND_RUN, script) : NULL;
+        if (is_command)
+            return jr_error_hint(err, "to run the command, write: jaxrun -- %s", script);
+        if (meant != NULL)
+            return jr_error_hint(err, "did you mean jaxrun %s, with that word first?",
+                                 meant->words);
+        return jr_error_hint(err, strcmp(script, "help") == 0
+                                      ? "did you mean jaxrun --help?"
+                                      : "check its path, and that you may read it");
     }
     if (is_another_kind_of_program(script)) {
         jr_error_set(err, JR_EXIT_USAGE, "%s is not a Python script", script);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/program.h"
+#include "cli/suggest.h"
 #include "cli/workplace.h"
 #include "link/token.h"
 #include "submit/engine.h"
@@ -199,6 +200,11 @@ int jr_command_submit_without_engine(const struct jr_options *options)
         jr_error_set(&err, JR_EXIT_USAGE, "unknown engine '%.200s'", options->operands[0]);
     else
         jr_error_set(&err, JR_EXIT_USAGE, "submit needs an engine");
-    jr_error_hint(&err, "write: jaxrun submit slurm|k8s|ray|tpu [options] SCRIPT.py");
+    const struct jr_command_info *meant =
+        options->operands[0] ? jr_suggest_command(JR_COMMAND_SUBMIT, options->operands[0]) : NULL;
+    if (meant != NULL)
+        jr_error_hint(&err, "did you mean jaxrun %s?", meant->words);
+    else
+        jr_error_hint(&err, "write: jaxrun submit slurm|k8s|ray|tpu [options] SCRIPT.py");
     return jr_error_print(&err);
 }

@@ -11,7 +11,7 @@ AWKWARD = ["a b", "", "$(touch x)", "'\"\\", "line\nbreak", "é😀", "--help", 
 
 def test_help_and_version(jaxrun):
     assert jaxrun.ok("--version").out == f"jaxrun {(ROOT / 'VERSION').read_text()}"
-    assert "--failure-grace T" in jaxrun.ok("--help").out
+    assert "--failure-grace T" in jaxrun.ok("--help-all").out
     assert "--listen HOST:PORT" in jaxrun.ok("serve", "-h").out
 
 

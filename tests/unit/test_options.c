@@ -136,7 +136,7 @@ static void serve_options(void **state)
 
 static void no_row_of_the_table_hides_another(void **state)
 {
-    for (const struct jr_option *a = jr_option_table; a < jr_option_table + jr_option_count; a++) {
+    for (const struct jr_option *a = jr_option_table; a < jr_options_end; a++) {
         for (const struct jr_option *b = jr_option_table; b < a; b++) {
             bool same_letter = a->letter != 0 && a->letter == b->letter;
             bool same_name = a->name != NULL && b->name != NULL && strcmp(a->name, b->name) == 0;
