@@ -4,7 +4,7 @@ PYTHON := .venv/bin/python
 CMAKE_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-unit test-e2e test-versions test-clusters bench lint format venv clean
+.PHONY: all demo test test-unit test-e2e test-versions test-clusters fuzz bench lint format venv clean
 
 all:
 	@scripts/need-packages build
@@ -44,6 +44,9 @@ test-clusters: all
 	@scripts/need-packages test
 	@scripts/need-venv requirements/clusters.txt
 	tests/clusters/run $(CLUSTERS)
+
+fuzz:
+	@JOBS=$(JOBS) scripts/fuzz $(FUZZ)
 
 bench: all venv
 	@scripts/need-packages bench

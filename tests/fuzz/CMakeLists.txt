@@ -1,0 +1,18 @@
+option(JAXRUN_LIBFUZZER "Link the fuzz targets to libFuzzer, as scripts/fuzz does" OFF)
+
+add_library(replay OBJECT replay.c)
+target_link_libraries(replay PRIVATE core)
+
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source IN LISTS targets)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE core)
+  if(JAXRUN_LIBFUZZER)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_link_libraries(${name} PRIVATE replay)
+    string(REGEX REPLACE "^fuzz_" "" parser ${name})
+    add_test(NAME ${name} COMMAND ${name} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${parser})
+  endif()
+endforeach()

@@ -1,0 +1,34 @@
+/* A task's standard input. A briefing that is accepted can be sent on, and then reads the same. */
+#include "base/files.h"
+#include "fuzz.h"
+#include "link/briefing.h"
+
+/* Appends the briefing as it would be sent on. False if it is refused. */
+static bool relay(struct jr_span input, struct jr_buf *out)
+{
+    JR_AUTO_CLOSE int fd = jr_memory_file(input);
+    REQUIRE(fd >= 0);
+    JR_AUTO_BUF struct jr_buf bytes = {0};
+    struct jr_briefing briefing;
+    struct jr_error err = {0};
+    bool is_accepted = jr_briefing_read(fd, &bytes, &briefing, &err) == 0;
+    if (is_accepted) {
+        REQUIRE(briefing.task < briefing.tasks);
+        jr_briefing_encode(&briefing, out);
+    } else {
+        require_explained(&err);
+    }
+    jr_briefing_free(&briefing);
+    return is_accepted;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    JR_AUTO_BUF struct jr_buf once = {0};
+    JR_AUTO_BUF struct jr_buf twice = {0};
+    if (!relay(span_of_input(data, size), &once))
+        return 0;
+    REQUIRE(relay(jr_buf_span(&once), &twice));
+    REQUIRE(jr_span_equal(jr_buf_span(&once), jr_buf_span(&twice)));
+    return 0;
+}
