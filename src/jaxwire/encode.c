@@ -75,7 +75,7 @@ static void add_barrier_reply(struct jr_buf *out, const struct jr_reply *reply)
     jr_add_message(out, &message);
 }
 
-void jr_encode_message(struct jr_route route, const struct jr_reply *reply, struct jr_encoded *out)
+bool jr_encode_message(struct jr_route route, const struct jr_reply *reply, struct jr_encoded *out)
 {
     *out = (struct jr_encoded){0};
     jr_buf_add(&out->head, (char[JR_FRAME_HEADER]){0}, JR_FRAME_HEADER);
@@ -87,6 +87,10 @@ void jr_encode_message(struct jr_route route, const struct jr_reply *reply, stru
     case JR_GET:
     case JR_TRY_GET:
     case JR_INCREMENT:
+        if (reply->entry_count == 0) {
+            jr_encoded_free(out);
+            return false;
+        }
         add_entry_reply(out, &reply->entries[0]);
         break;
     case JR_LIST:
@@ -106,6 +110,7 @@ void jr_encode_message(struct jr_route route, const struct jr_reply *reply, stru
     }
     uint32_t len = htobe32((uint32_t)(jr_encoded_size(out) - JR_FRAME_HEADER));
     memcpy(out->head.data + 1, &len, sizeof len);
+    return true;
 }
 
 size_t jr_encoded_size(const struct jr_encoded *encoded)

@@ -9,8 +9,9 @@ struct jr_encoded {
     struct jr_blob *tail; /* may be NULL */
 };
 
-/* For a reply that is JR_OK. */
-void jr_encode_message(struct jr_route route, const struct jr_reply *reply, struct jr_encoded *out);
+/* For a reply that is JR_OK. False, with nothing to free, if it cannot answer that method: it may
+ * have come over the link. */
+bool jr_encode_message(struct jr_route route, const struct jr_reply *reply, struct jr_encoded *out);
 size_t jr_encoded_size(const struct jr_encoded *encoded);
 void jr_encoded_free(struct jr_encoded *encoded);
 

@@ -104,7 +104,10 @@ void jr_stream_reply(struct jr_stream *stream, const struct jr_reply *reply)
         send_error(stream, reply);
         return;
     }
-    jr_encode_message(stream->route, reply, &stream->reply);
+    if (!jr_encode_message(stream->route, reply, &stream->reply)) {
+        refuse(stream, JR_INTERNAL, "the coordinator's reply does not suit this call");
+        return;
+    }
     if (jr_encoded_size(&stream->reply) > INT32_MAX) {
         jr_encoded_free(&stream->reply);
         refuse(stream, JR_RESOURCE_EXHAUSTED, "the reply would be over 2 GiB");
