@@ -179,7 +179,8 @@ static int plan_devices(struct jr_situation *situation, struct jr_error *err)
     for (size_t i = 0; i < config->devices.warnings.count; i++)
         jr_log(JR_LOG_WARN, "%s", config->devices.warnings.items[i]);
     config->local_size = config->devices.rank_count;
-    config->has_tpu_chips = situation->machine.hardware.tpu_chips > 0;
+    config->watches_metadata =
+        jr_metadata_may_be_asked(&config->inherited, &situation->machine.hardware);
     return 0;
 }
 

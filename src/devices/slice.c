@@ -161,6 +161,12 @@ static int complete_shape(const struct jr_hardware *hardware, struct jr_slice *s
     return 0;
 }
 
+bool jr_metadata_may_be_asked(const struct jr_strings *env, const struct jr_hardware *hardware)
+{
+    return hardware->tpu_chips > 0 && variable_with_hosts(env) == NULL &&
+           jr_env_get(env, "TPU_SKIP_MDS_QUERY") == NULL;
+}
+
 int jr_slice_read(const struct jr_strings *env, const struct jr_device_options *options,
                   const struct jr_hardware *hardware, const struct jr_metadata_server *server,
                   struct jr_slice *slice, struct jr_error *err)
@@ -170,9 +176,8 @@ int jr_slice_read(const struct jr_strings *env, const struct jr_device_options *
         return 0;
     JR_AUTO_STRINGS struct jr_strings tpu_env = {0};
     const char *variable = variable_with_hosts(env);
-    int read = variable == NULL && jr_env_get(env, "TPU_SKIP_MDS_QUERY") == NULL
-                   ? read_metadata(server, slice, &tpu_env, err)
-                   : read_variables(env, variable, slice, err);
+    int read = jr_metadata_may_be_asked(env, hardware) ? read_metadata(server, slice, &tpu_env, err)
+                                                       : read_variables(env, variable, slice, err);
     if (read == 0 && complete_shape(hardware, slice, err) == 0 &&
         jr_multislice_read(options, env, &tpu_env, slice, err) == 0)
         return 0;

@@ -25,8 +25,11 @@ struct jr_slice {
     struct jr_multislice multislice;
 };
 
-/* Does nothing on a host without chips, or for independent ranks. Asks `server` only if GKE's
- * variables are absent and TPU_SKIP_MDS_QUERY is unset. An error leaves nothing to free. */
+/* Only on a host with chips, where GKE's variables are absent and TPU_SKIP_MDS_QUERY is unset. */
+bool jr_metadata_may_be_asked(const struct jr_strings *env, const struct jr_hardware *hardware);
+
+/* Does nothing on a host without chips, or for independent ranks. An error leaves nothing to free.
+ */
 JR_CHECKED int jr_slice_read(const struct jr_strings *env, const struct jr_device_options *options,
                              const struct jr_hardware *hardware,
                              const struct jr_metadata_server *server, struct jr_slice *slice,

@@ -46,7 +46,7 @@ struct jr_job_config {
     struct jr_strings env;       /* NAME=VALUE, from --env */
     struct jr_strings inherited; /* the environment that each rank starts from */
     struct jr_device_plan devices;
-    bool has_tpu_chips;
+    bool watches_metadata; /* for notices of preemption */
 
     enum jr_service_choice service;
     enum jr_init_mode init;

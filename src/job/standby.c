@@ -48,6 +48,9 @@ static void on_timer(void *ctx)
     for (int i = 0; i < standby->count && result == 0; i++) {
         result = jr_launch(standby->setup, standby->attempt, i, true, &standby->ranks[i], &err);
         standby->pids[i] = result == 0 ? standby->ranks[i].pid : 0;
+        if (result == 0)
+            jr_log(JR_LOG_INFO, "rank %d's standby is process %d", standby->first_rank + i,
+                   (int)standby->pids[i]);
     }
     if (result < 0)
         jr_log(JR_LOG_WARN, "a restart will be cold, as no standby could start: %s", err.message);

@@ -80,10 +80,9 @@ static void run_task(struct process *process, pid_t foreground_group)
     struct jr_notice_reader *notices =
         config->notices >= 0 ? jr_notice_reader_new(config->notices, on_notice, process) : NULL;
     struct jr_preemption_watch *preemption =
-        config->devices.platform == JR_PLATFORM_TPU && config->has_tpu_chips
-            ? jr_preemption_watch_new(jr_metadata_server(&config->inherited), on_preemption,
-                                      process)
-            : NULL;
+        config->watches_metadata ? jr_preemption_watch_new(jr_metadata_server(&config->inherited),
+                                                           on_preemption, process)
+                                 : NULL;
     process->control = jr_control_new(process->scratch.control_socket, config, on_query, process);
     process->task = jr_task_new(
         (struct jr_task_setup){config, &process->scratch, process->host, foreground_group},

@@ -1,11 +1,15 @@
 """`submit k8s` on real Kubernetes, which has one node and no accelerators."""
 
+import contextlib
 import json
+import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
+from support import training
 from support.submitting import PATIENCE, SAVER, EveryEngine
 
 IMAGE = "testbed/host:local"
@@ -20,6 +24,16 @@ def objects(name, *args):
     return kubectl(
         "get", KINDS, "-l", f"app.kubernetes.io/instance={name}", "-oname", *args
     ).split()
+
+
+def first_process_of(host):
+    """The testbed has its own process ids, and so shows only what it started."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            is_first = re.search(r"NSpid:\t\d+\t1\n", (process / "status").read_text())
+            if is_first and f"HOSTNAME={host}\0".encode() in (process / "environ").read_bytes():
+                return int(process.name)
+    raise AssertionError(f"{host} has no container")
 
 
 def container_patch(jaxrun, text):
@@ -115,3 +129,35 @@ class TestKubernetes(EveryEngine):
         kubectl("wait", "job/hand", "--for=condition=Complete", "--timeout=200s")
         assert json.loads(kubectl("get", "secret/hand", "-ojson"))["data"]["JAXRUN_TOKEN"][80:]
         assert self.shell(jaxrun, delete).wait().out.count("deleted") == 3
+
+    def start_training(self, jaxrun, name):
+        """Returns once all ranks wait at their second gate, with a save behind them."""
+        training.order(jaxrun.folder, "0-5")
+        program = (training.__file__, "--steps", 40, "--checkpoints", "saves", "--save-every", 2)
+        job = self.start(jaxrun, "--name", name, "--max-restarts", 1, *program)
+        job.expect("at gate 10", 3, PATIENCE)
+        return job
+
+    def test_the_others_keep_their_pods_when_the_lead_is_killed(self, jaxrun):
+        job = self.start_training(jaxrun, "kept")
+        before = set(objects("kept"))
+        os.kill(first_process_of("kept-0"), signal.SIGKILL)
+        job.expect("lost the lead", 2, PATIENCE)
+        training.order(jaxrun.folder, "all")
+        assert job.wait(PATIENCE).status == 0 and job.out.count("attempt 1 is at gate 40") == 3, job
+        assert [name[:11] for name in set(objects("kept")) - before] == ["pod/kept-0-"]
+        assert training.parameters(job.out) == training.undisturbed(jaxrun, 3, 40) != []
+
+    def test_all_save_and_are_replaced_when_the_leads_pod_is_deleted(self, jaxrun):
+        job = self.start_training(jaxrun, "gone")
+        (pod,) = [name for name in objects("gone") if name.startswith("pod/gone-0-")]
+        kubectl("delete", pod, "--wait=false")
+        job.expect("received SIGTERM", patience=PATIENCE)
+        training.order(jaxrun.folder, "all", "slowly")
+        assert job.wait(PATIENCE).status == 0, job
+        steps = re.findall(r"saved step (\d+)", job.out)
+        assert steps == steps[:1] * 3 and f"resumed after step {steps[0]}\n" in job.out, job
+        codes = "-ojsonpath={.items[*].status.containerStatuses[0].state.terminated.exitCode}"
+        ended = kubectl("get", "pods", "-l", "job-name=gone", codes).split()
+        assert sorted(ended) == ["0"] * 3 + ["143"] * 2
+        assert training.parameters(job.out) == training.undisturbed(jaxrun, 3, 40) != []

@@ -1,9 +1,11 @@
 """`submit slurm` on real Slurm. The partition `urgent` preempts `spare`, with a grace time."""
 
 import json
+import re
 import signal
 
 import pytest
+from support import training
 from support.submitting import PATIENCE, SAVER, EveryEngine
 
 
@@ -56,10 +58,14 @@ class TestSlurm(EveryEngine):
         assert job.status == 143 and job.out.count("saved") == 3 and "TIMEOUT" not in job.err, job
 
     def test_a_preempted_job_saves_and_is_requeued(self, jaxrun):
-        script = jaxrun.script(SAVER)
-        resume = f'[ -z "$SLURM_RESTART_COUNT" ] && exec python {script}; echo resumed'
-        job = self.start(jaxrun, "--partition", "spare", "--", "sh", "-c", resume)
-        job.expect("training", 3, PATIENCE)
-        jaxrun.spawn("srun", "-p", "urgent", "-N3", "--exclusive", "true").wait(PATIENCE)
+        program = (training.__file__, "--steps", 40, "--checkpoints", "saves", "--save-every", 100)
+        job = self.start(jaxrun, "--partition", "spare", *program)
+        job.expect("at gate 5", 3, PATIENCE)
+        urgent = jaxrun.spawn("srun", "-p", "urgent", "-N3", "--exclusive", "true")
+        job.expect("received SIGTERM", patience=PATIENCE)
+        training.order(jaxrun.folder, "all", "slowly")
+        assert urgent.wait(PATIENCE).status == 0
         assert job.wait(PATIENCE).status == 0 and "has requeued" in job.err, job
-        assert job.out.count("saved") == job.out.count("resumed") == 3
+        steps = re.findall(r"saved step (\d+)", job.out)
+        assert steps == steps[:1] * 3 and f"resumed after step {steps[0]}\n" in job.out, job
+        assert training.parameters(job.out) == training.undisturbed(jaxrun, 3, 40) != []

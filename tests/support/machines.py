@@ -9,7 +9,7 @@ import json
 import threading
 from pathlib import Path
 
-ATTRIBUTES = "/computeMetadata/v1/instance/attributes/"
+INSTANCE = "/computeMetadata/v1/instance/"
 CPUS = 16
 # By generation: the PCI device, its subsystem, the device files' prefix, and functions per chip.
 TPU_CHIPS = {
@@ -103,9 +103,12 @@ def slice_attributes(tpu_type, worker, hosts, *, triples=False, **tpu_env):
 
 class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        key = self.path.removeprefix(ATTRIBUTES)
-        self.server.asked.append(key)
-        answer = self.server.attributes.get(key, 404)
+        folder, _, key = self.path.removeprefix(INSTANCE).rpartition("/")
+        values = {"attributes": self.server.attributes, "": self.server.instance}.get(folder, {})
+        answer = values.get(key, 404)
+        with self.server.news:
+            self.server.asked.append(key)
+            self.server.news.notify_all()
         if self.headers["Metadata-Flavor"] != "Google":
             self.send_error(403)
         elif answer is None:
@@ -129,8 +132,14 @@ class Metadata(http.server.ThreadingHTTPServer):
     def __init__(self, attributes, port=0):
         super().__init__(("127.0.0.1", port), _Handler)
         self.attributes = attributes
+        self.instance = {}  # what is not an attribute, such as "preempted"
         self.asked = []
+        self.news = threading.Condition()
         self.address = f"127.0.0.1:{self.server_address[1]}"
+
+    def wait_until_asked(self, key, count):
+        with self.news:
+            assert self.news.wait_for(lambda: self.asked.count(key) >= count, 90)
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

@@ -17,3 +17,5 @@ add_dependencies(test_exchange fake_pmix)
 add_library(mock_nvml SHARED mock_nvml.c)
 set_target_properties(mock_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
 target_link_libraries(test_hardware PRIVATE mock_nvml)
+
+add_subdirectory(../simulator simulator)

@@ -214,7 +214,22 @@ static void a_healthy_job_ends_with_its_last_task(void **state)
         tell((struct jr_event){JR_EVENT_TASK_DONE, .task = 1});
     assert_int_equal(sent(JR_ORDER_FINISH), 0);
     finish_with(JR_OUTCOME_OK, 0);
-    assert_int_equal(sent(JR_ORDER_KILL) + sent(JR_ORDER_SIGNAL) + sim.warnings, 0);
+    assert_int_equal(sent(JR_ORDER_KILL) + sent(JR_ORDER_SIGNAL), 0);
+}
+
+static void ranks_that_run_on_for_long_get_one_warning(void **state)
+{
+    start_job(0);
+    advance(3600000);
+    exit_cleanly(0);
+    advance(JR_STRAGGLING_MS - 1);
+    assert_int_equal(sim.warnings, 0);
+    advance(1);
+    assert_int_equal(sim.warnings, 1);
+    exit_cleanly(1);
+    advance(3600000);
+    assert_int_equal(sim.warnings, 1);
+    assert_int_equal(sent(JR_ORDER_SEND_IDLE), 0);
 }
 
 static void a_killed_rank_beats_the_peer_that_spoke_first(void **state)
@@ -519,6 +534,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_healthy_job_ends_with_its_last_task),
+        cmocka_unit_test(ranks_that_run_on_for_long_get_one_warning),
         cmocka_unit_test(a_signal_to_every_task_counts_once),
         cmocka_unit_test(a_silent_task_beats_the_peer_that_missed_it),
         cmocka_unit_test(a_preemption_beats_a_peers_communication_error),

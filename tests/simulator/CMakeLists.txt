@@ -1,0 +1,43 @@
+file(GLOB stand_ins CONFIGURE_DEPENDS *.c)
+add_library(simulated_world OBJECT ${stand_ins})
+target_link_libraries(simulated_world PRIVATE core)
+
+function(add_simulator name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE simulated_world core)
+  target_link_options(${name} PRIVATE -Wl,--wrap=jr_coordinator_event,--wrap=jr_coordinator_call)
+  add_test(NAME ${name} COMMAND ${name} 10000)
+endfunction()
+
+add_simulator(simulator)
+
+# With `right` changed to `wrong` in one source file, the seeds must break `rule`.
+function(add_broken_simulator name source right wrong rule)
+  set(original ${PROJECT_SOURCE_DIR}/src/${source})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+  file(READ ${original} text)
+  string(REPLACE "${right}" "${wrong}" broken "${text}")
+  if(broken STREQUAL text)
+    message(FATAL_ERROR "src/${source} no longer holds '${right}': give ${name} another fault.")
+  endif()
+  file(GENERATE OUTPUT ${name}.c CONTENT "${broken}")
+  add_simulator(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+  target_compile_options(${name} PRIVATE -w)
+  set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "breaks the rule: ${rule}")
+endfunction()
+
+add_broken_simulator(simulator_finds_a_missing_cause job/lead_restart.c
+  "if (verdict->cause != NULL)" "if (verdict->cause != NULL && lead->attempts != 2)"
+  "an attempt has one cause")
+add_broken_simulator(simulator_finds_two_statuses job/follower.c
+  "news->outcome, news->status" "news->outcome, follower->status"
+  "connected tasks have one status")
+add_broken_simulator(simulator_finds_a_stale_message job/lead.c
+  "lead->previous != NULL &&" "false &&"
+  "no message")
+add_broken_simulator(simulator_finds_a_surviving_rank job/task.c
+  "CLEARING && !task->ranks_are_running" "CLEARING"
+  "no rank outlives its attempt")
+add_broken_simulator(simulator_finds_an_endless_wait job/lead_joining.c
+  "JR_MIN(lead->remind_at, lead->join_by)" "JR_NEVER"
+  "every wait has a deadline")

@@ -1,0 +1,129 @@
+/* What a job writes, and what reaches its coordinator, checked as it happens. */
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "coord/coordinator.h"
+#include "ranks/console.h"
+#include "report/log_folder.h"
+#include "report/report.h"
+#include "world.h"
+
+static struct jr_buf failures_on_disk;
+
+static void on_log(void *ctx, const char *line, size_t len)
+{
+    if (getenv("SIMULATOR_LOG") != NULL)
+        printf("%6d task %d: %s", (int)jr_loop_now(), world.current->config.task, line);
+    require(strstr(line, "broke the protocol") == NULL, "no message is out of place");
+}
+
+void records_reset(void)
+{
+    jr_buf_free(&failures_on_disk);
+    jr_log_set_sink(on_log, NULL);
+}
+
+struct jr_log_folder *jr_log_folder_open(struct jr_log_request request, jr_callback *changed,
+                                         void *ctx, struct jr_error *err)
+{
+    if (request.is_lead && !request.resumes)
+        jr_buf_clear(&failures_on_disk);
+    return (struct jr_log_folder *)world.current;
+}
+
+void jr_log_folder_add_event(struct jr_log_folder *folder, const char *json)
+{
+    struct process *lead = world.current;
+    require(strstr(json, "broke the protocol") == NULL, "no message is out of place");
+    if (strstr(json, JR_ATTEMPT_FAILED_MARK) == NULL)
+        return;
+    json_auto_t *event = json_loads(json, 0, NULL);
+    int attempt = (int)json_integer_value(json_object_get(event, "attempt"));
+    const char *detail = json_string_value(json_object_get(event, "detail"));
+    require(attempt > lead->failed_attempt && (lead->attempt < 0 || attempt == lead->attempt),
+            "an attempt has one cause");
+    require(detail[0] > '9' || strtol(detail, NULL, 10) == attempt, "no cause crosses attempts");
+    world.hangs += strstr(detail, "a hang") != NULL;
+    lead->failed_attempt = attempt;
+    jr_buf_printf(&failures_on_disk, "%s\n", json);
+}
+
+void jr_log_folder_find_events(struct jr_log_folder *folder, const char *mark, struct jr_buf *out)
+{
+    jr_buf_add_text(out, jr_buf_text(&failures_on_disk));
+}
+
+void jr_log_folder_write_report(struct jr_log_folder *folder, const char *json)
+{
+    json_auto_t *report = json_loads(json, 0, NULL);
+    int status = (int)json_integer_value(json_object_get(report, "exit_status"));
+    bool has_failed = strcmp(json_string_value(json_object_get(report, "outcome")), "failed") == 0;
+    require(world.current->reported_status < 0, "a job has one report");
+    require(has_failed == json_is_object(json_object_get(report, "first_failure")),
+            "an attempt has one cause");
+    world.current->reported_status = status;
+}
+
+char *jr_log_folder_rank_path(const struct jr_log_folder *folder, int attempt, int rank)
+{
+    return NULL;
+}
+
+bool jr_log_folder_idle(struct jr_log_folder *folder)
+{
+    return true;
+}
+
+void jr_log_folder_close_ranks(struct jr_log_folder *folder)
+{
+}
+
+void jr_log_folder_close(struct jr_log_folder *folder)
+{
+}
+
+struct jr_console *jr_console_new(jr_callback *changed, void *ctx)
+{
+    world.current->output_changed = changed;
+    world.current->output_ctx = ctx;
+    return NULL;
+}
+
+bool jr_console_idle(struct jr_console *console)
+{
+    return true;
+}
+
+void jr_console_free(struct jr_console *console)
+{
+}
+
+static void require_same_attempt(void)
+{
+    require(world.sender_attempt < 0 || world.sender_attempt == world.current->attempt,
+            "no message crosses attempts");
+}
+
+/* The linker's --wrap gives these their names. */
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+__typeof__(jr_coordinator_event) __real_jr_coordinator_event, __wrap_jr_coordinator_event;
+__typeof__(jr_coordinator_call) __real_jr_coordinator_call, __wrap_jr_coordinator_call;
+
+void __wrap_jr_coordinator_event(struct jr_coordinator *coordinator, int64_t now,
+                                 const struct jr_event *event)
+{
+    /* A task's own signal or loss belongs to no attempt, and nor do the lead's own events. */
+    if (event->kind != JR_EVENT_SIGNAL && event->kind != JR_EVENT_TASK_LOST &&
+        event->task != world.current->config.task)
+        require_same_attempt();
+    __real_jr_coordinator_event(coordinator, now, event);
+}
+
+void __wrap_jr_coordinator_call(struct jr_coordinator *coordinator, int64_t now,
+                                struct jr_caller caller, const struct jr_request *request)
+{
+    require_same_attempt();
+    __real_jr_coordinator_call(coordinator, now, caller, request);
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
