@@ -88,12 +88,12 @@ static void kill_descendants(struct jr_pids spared)
 {
     sigset_t child_ended = only(SIGCHLD);
     const struct timespec patience = {.tv_sec = JR_KILL_PATIENCE_MS / 1000};
-    while (jr_kill_children(spared) > 0) {
-        if (sigtimedwait(&child_ended, NULL, &patience) < 0 && errno == EAGAIN)
-            return;
+    do {
+        /* First, since the signal of a child that is already dead may have been taken. */
         while (waitpid(-1, NULL, WNOHANG) > 0)
             continue;
-    }
+    } while (jr_kill_children(spared) > 0 &&
+             (sigtimedwait(&child_ended, NULL, &patience) >= 0 || errno != EAGAIN));
 }
 
 static int cannot_start(const char *scratch)

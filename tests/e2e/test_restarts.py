@@ -37,7 +37,7 @@ def kill_task(job, attempt, how="both"):
     if how != "agent":
         job.signal(signal.SIGKILL)
     gone.assert_all_end()
-    job.wait()
+    job.wait(patience=20)  # less than it gives a process that will not die
 
 
 @pytest.mark.parametrize("service", ["native", "stock"])

@@ -98,7 +98,7 @@ def test_a_standby_ends_with_the_job(jaxrun, number):
     waiting = Processes(job.expect(STANDING_BY))
     job.signal(number)
     waiting.assert_all_end()
-    assert job.wait().status != 0 and not (jaxrun.folder / "ran-1").exists()
+    assert job.wait(patience=20).status != 0 and not (jaxrun.folder / "ran-1").exists()
 
 
 def test_other_programs_start_cold(jaxrun):
