@@ -7,7 +7,7 @@
 
 static bool is_offered(const struct jr_option *option, enum jr_command command)
 {
-    return option->commands & (int)command;
+    return (option->commands & (int)command) && option->type != JR_OPTION_REFUSED;
 }
 
 static bool takes_file(const struct jr_option *option)
@@ -23,10 +23,11 @@ static bool takes_folder(const struct jr_option *option)
 /* With spaces between them; NULL if the option has none. The caller frees it. */
 static char *choices_of(const struct jr_option *option)
 {
-    if (option->type != JR_OPTION_CHOICE && option->type != JR_OPTION_COUNT_OR_WORD)
+    const char *first_bar = strchr(option->value, '|');
+    if (first_bar == NULL)
         return NULL;
-    char *words = jr_strdup(option->type == JR_OPTION_CHOICE ? option->value
-                                                             : strchr(option->value, '|') + 1);
+    char *words =
+        jr_strdup(option->type == JR_OPTION_COUNT_OR_WORD ? first_bar + 1 : option->value);
     for (char *bar = words; (bar = strchr(bar, '|')) != NULL;)
         *bar = ' ';
     return words;
@@ -160,7 +161,7 @@ static void print_zsh_word(const char *word)
 static void print_zsh_option(const struct jr_option *option, bool by_letter)
 {
     JR_AUTO_BUF struct jr_buf spec = {0};
-    JR_AUTO_FREE char *choices = choices_of(option);
+    JR_AUTO_FREE char *choices = option->value != NULL ? choices_of(option) : NULL;
     if (option->type == JR_OPTION_TEXTS || option->type == JR_OPTION_WORDS)
         jr_buf_add_text(&spec, "*");
     if (by_letter)

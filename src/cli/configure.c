@@ -6,9 +6,11 @@
 #include "base/rankset.h"
 #include "base/text.h"
 #include "cli/situation.h"
+#include "cli/streams.h"
 #include "coord/service.h"
 
 #define DEFAULT_MAX_BACKOFF_MS 10000
+#define TORCH_MASTER_PORT 29500
 
 /* A host list's slots. Both are 0 if it has none, or an option overrides them. */
 struct slots {
@@ -35,6 +37,11 @@ static struct slots slots_of(const struct jr_situation *situation, int *first_ra
     }
     return any ? (struct slots){JR_MAX(placement->hosts[placement->task].slots, 1), (int)total}
                : (struct slots){0};
+}
+
+static bool hardware_gives_count(const struct jr_options *options)
+{
+    return options->ranks_per_task <= JR_ONE_PER_GPU;
 }
 
 static int check_against_size(int wanted, int tasks, int per_task, struct slots slots,
@@ -70,7 +77,7 @@ static int choose_size(struct jr_situation *situation, struct jr_error *err)
         return -1;
     if (slots.own > 0)
         devices->ranks_per_task = slots.own;
-    else if (wanted > 0 && devices->rank_per_device == JR_PLATFORM_AUTO)
+    else if (wanted > 0 && !hardware_gives_count(situation->options))
         devices->ranks_per_task = wanted / tasks;
     if (slots.total == 0)
         config->first_rank = -1;
@@ -135,6 +142,26 @@ static int choose_recovery(const struct jr_options *options, struct jr_job_confi
     return 0;
 }
 
+/* The port is for the ranks' own use, so it is never the link's. */
+static struct jr_torch_env torch_env_of(const struct jr_situation *situation)
+{
+    const struct jr_options *options = situation->options;
+    const struct jr_placement *placement = &situation->placement;
+    const struct jr_joining *joining = &situation->config.joining;
+    int port = options->master_port > 0 ? (int)options->master_port : TORCH_MASTER_PORT;
+    if (placement->tasks != 1 && port == placement->coordinator_port)
+        port += port < UINT16_MAX ? 1 : -1;
+    bool is_inherited = options->master_port <= 0 && getenv("MASTER_PORT") != NULL;
+    const char *host = placement->tasks == 1           ? "127.0.0.1"
+                       : joining->lead.hosts.count > 0 ? joining->lead.hosts.items[0]
+                                                       : placement->coordinator_host;
+    return (struct jr_torch_env){.is_on = options->torch_env,
+                                 .local_rank_is_0 = options->virtual_local_rank,
+                                 .role = options->role != NULL ? options->role : "default",
+                                 .master_addr = host,
+                                 .master_port = is_inherited ? -1 : port};
+}
+
 int jr_configure_job(struct jr_situation *situation, struct jr_error *err)
 {
     const struct jr_options *options = situation->options;
@@ -153,9 +180,36 @@ int jr_configure_job(struct jr_situation *situation, struct jr_error *err)
     config->independent = jr_ranks_are_independent(&situation->device_options);
     config->log_dir = options->log_dir;
     config->tag = (enum jr_tag_mode)options->tag;
-    if (choose_recovery(options, config, err) < 0 || choose_size(situation, err) < 0)
+    config->torch = torch_env_of(situation);
+    if (jr_choose_streams(options, config, err) < 0 || choose_recovery(options, config, err) < 0 ||
+        choose_size(situation, err) < 0)
         return -1;
     return choose_shown_ranks(options->show_ranks, config, err);
+}
+
+static int keep_port(void *ctx, int preferred)
+{
+    return preferred;
+}
+
+/* For --nproc-per-node cpu and auto. A plan for one rank tells which platform the job would get. */
+static int count_by_platform(struct jr_device_request request, struct jr_device_options *devices,
+                             struct jr_error *err)
+{
+    struct jr_device_plan trial;
+    request.pick_port = keep_port;
+    if (jr_device_plan_make(&request, &trial, err) < 0)
+        return -1;
+    enum jr_platform platform = trial.platform;
+    jr_device_plan_free(&trial);
+    const struct jr_cores *cores = &request.machine->hardware.cores;
+    int usable = cores->quota > 0 ? JR_MIN(cores->quota, cores->count) : cores->count;
+    int sharers = cores->narrowed ? 1 : JR_MAX(request.local_tasks, 1);
+    if (platform == JR_PLATFORM_CPU)
+        devices->ranks_per_task = JR_MAX(usable / sharers, 1);
+    else if (platform != JR_PLATFORM_OTHER)
+        devices->rank_per_device = platform;
+    return 0;
 }
 
 static int plan_devices(struct jr_situation *situation, struct jr_error *err)
@@ -174,6 +228,9 @@ static int plan_devices(struct jr_situation *situation, struct jr_error *err)
                                         .local_tasks = placement->local_tasks,
                                         .pick_port = jr_ports_pick,
                                         .pick_port_ctx = &situation->ports};
+    if (situation->options->ranks_per_task <= JR_ONE_PER_CORE &&
+        count_by_platform(request, &situation->device_options, err) < 0)
+        return -1;
     if (jr_device_plan_make(&request, &config->devices, err) < 0)
         return -1;
     for (size_t i = 0; i < config->devices.warnings.count; i++)
@@ -193,8 +250,8 @@ static int settle_size(struct jr_situation *situation, struct jr_error *err)
                      config->size, config->local_size);
         return jr_error_hint(err, "give only one of them");
     }
-    bool hosts_may_differ = situation->device_options.rank_per_device != JR_PLATFORM_AUTO ||
-                            situation->device_options.devices_per_proc > 0;
+    bool hosts_may_differ =
+        hardware_gives_count(situation->options) || situation->device_options.devices_per_proc > 0;
     if (config->size > 0 || config->tasks < 0 || (config->tasks > 1 && hosts_may_differ))
         return 0;
     config->size = config->tasks * config->local_size;

@@ -16,7 +16,11 @@ static int add_arguments(const struct jr_options *options, struct jr_briefing *b
     JR_AUTO_FREE char *script = NULL;
     if (options->working_dir != NULL && jr_script_in_working_dir(options, &script, err) < 0)
         return -1;
-    for (char **arg = options->args; *arg != NULL; arg++)
+    char **arg = options->args;
+    if (options->command != JR_COMMAND_RUN)
+        jr_strings_add(&briefing->args, *arg++);
+    jr_strings_add_all(&briefing->args, options->from_variables.items);
+    for (; *arg != NULL; arg++)
         jr_strings_add(&briefing->args, arg == options->operands && script != NULL ? script : *arg);
     return 0;
 }

@@ -45,7 +45,9 @@ static void describe(const struct jr_option *option)
         jr_buf_printf(&form, "--%s", option->name);
     if (option->value != NULL)
         jr_buf_printf(&form, " %s", option->value);
-    print_row(jr_buf_text(&form), option->help);
+    JR_AUTO_FREE char *help =
+        jr_format("%s%s", option->type == JR_OPTION_REFUSED ? "refused; " : "", option->help);
+    print_row(jr_buf_text(&form), help);
 }
 
 static void add_name(struct jr_buf *names, const struct jr_option *option)
@@ -74,7 +76,7 @@ static const struct jr_option *print_group(const struct jr_option *first, enum j
         bool is_commands_own = !(option->commands & JR_COMMAND_RUN);
         if (in_full || option->is_common || is_commands_own || option->name == NULL)
             describe(option);
-        else
+        else if (strcmp(option->group, JR_TORCHRUN_GROUP) != 0)
             add_name(&names, option);
     }
     if (names.len > 0)

@@ -142,6 +142,10 @@ static int meet(struct jr_situation *situation, struct jr_exchange_session *sess
     else if (session == NULL &&
              jr_token_find(options->token_file, &situation->config.inherited, token, err) < 0)
         return -1;
+    if (placement->index_on_joining) {
+        jr_error_set(err, JR_EXIT_USAGE, "this task has no index");
+        return jr_error_hint(err, "give each task its --node-rank");
+    }
     take_placement(situation);
     if (placement->lead && listen_as_lead(joining, err) < 0)
         return -1;

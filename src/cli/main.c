@@ -9,6 +9,7 @@
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/manuals.h"
+#include "cli/torchrun.h"
 
 /* What Kubernetes shows in a pod's status as the reason for its end. */
 #define TERMINATION_LOG "/dev/termination-log"
@@ -73,7 +74,8 @@ static int dispatch(char **args, const struct jr_briefing *briefing)
         options.args = args;
         options.briefing = briefing;
         jr_log_set_level((enum jr_log_level)options.log_level);
-        status = chosen->run(&options);
+        status = jr_torchrun_translate(&options, &err) < 0 ? jr_error_print(&err)
+                                                           : chosen->run(&options);
     }
     jr_options_free(&options);
     return status;

@@ -21,6 +21,8 @@ static const struct entry statuses[] = {
 
 static const struct entry variables[] = {
     {"JAXRUN_TOKEN", "The job's secret, of at least 32 characters. Ranks never see it."},
+    {"PET_*", "As in torchrun, the value of one of its flags that is not given, such as "
+              "PET_NPROC_PER_NODE."},
     {"NO_COLOR", "Turns off the colour that jaxrun's own messages have on a terminal."},
     {"JAXRUN_RANK, JAXRUN_SIZE", "Set for each rank: its index, and the number of ranks."},
     {"JAXRUN_LOCAL_RANK, JAXRUN_LOCAL_SIZE", "The same, within its task."},
@@ -85,7 +87,7 @@ static void print_option(const struct jr_option *option)
         print_between("\\fB\\-\\-", option->name, "\\fR");
     if (option->value != NULL)
         print_between(" \\fI", option->value, "\\fR");
-    print_between("\n", option->help, "");
+    print_between(option->type == JR_OPTION_REFUSED ? "\nrefused; " : "\n", option->help, "");
     if (!(option->commands & JR_COMMAND_RUN))
         print_commands_of(option);
     putchar('\n');

@@ -7,23 +7,45 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/suggest.h"
+#include "detect/words.h"
 
 static void *field_of(struct jr_options *options, const struct jr_option *option)
 {
     return (char *)options + option->offset;
 }
 
+static bool is_number(const struct jr_option *option)
+{
+    return option->type == JR_OPTION_COUNT || option->type == JR_OPTION_COUNT_OR_WORD ||
+           option->type == JR_OPTION_FIXED_RANGE || option->type == JR_OPTION_DURATION;
+}
+
+bool jr_option_is_given(const struct jr_options *options, const struct jr_option *option)
+{
+    const void *field = (const char *)options + option->offset;
+    if (is_number(option))
+        return *(const int64_t *)field != -1;
+    if (option->type == JR_OPTION_SWITCH)
+        return *(const bool *)field;
+    return option->type == JR_OPTION_TEXT && *(const char *const *)field != NULL;
+}
+
+static bool spells(struct jr_span typed, const char *name)
+{
+    if (name == NULL || strlen(name) != typed.len - 2)
+        return false;
+    for (size_t i = 2; i < typed.len; i++) {
+        if ((typed.data[i] == '_' ? '-' : typed.data[i]) != name[i - 2])
+            return false;
+    }
+    return true;
+}
+
 static bool is_named(const struct jr_option *option, struct jr_span typed)
 {
     if (typed.data[1] != '-')
         return typed.data[1] == option->letter;
-    if (option->name == NULL || strlen(option->name) != typed.len - 2)
-        return false;
-    for (size_t i = 2; i < typed.len; i++) {
-        if ((typed.data[i] == '_' ? '-' : typed.data[i]) != option->name[i - 2])
-            return false;
-    }
-    return true;
+    return spells(typed, option->name) || spells(typed, option->abbreviation);
 }
 
 static const struct jr_option *find(enum jr_command command, struct jr_span typed)
@@ -49,12 +71,48 @@ static bool parse_choice(const char *choices, const char *value, int *index)
     }
 }
 
-static int store(struct jr_options *options, const struct jr_option *option, struct jr_span typed,
-                 const char *value, struct jr_error *err)
+/* The error's message is set already. */
+static int store_count(const struct jr_option *option, struct jr_span text, int64_t *count,
+                       struct jr_error *err)
+{
+    if (jr_parse_int(text, option->min, option->max, count))
+        return 0;
+    return jr_error_hint(err, "give a whole number from %" PRId64 " to %" PRId64, option->min,
+                         option->max);
+}
+
+static int store_fixed_range(const struct jr_option *option, const char *value, int64_t *count,
+                             struct jr_error *err)
+{
+    struct jr_span low, high;
+    int64_t most;
+    if (!jr_cut(jr_span_of(value), ':', &low, &high))
+        high = low;
+    if (store_count(option, low, count, err) < 0 || store_count(option, high, &most, err) < 0)
+        return -1;
+    if (*count == most)
+        return 0;
+    return jr_error_hint(err,
+                         "a JAX job is not elastic: give one size, such as --nnodes %" PRId64
+                         ", and --max-restarts to wait for a lost host's replacement",
+                         JR_MAX(*count, most));
+}
+
+int jr_option_store(struct jr_options *options, const struct jr_option *option,
+                    struct jr_span origin, const char *value, struct jr_error *err)
 {
     void *field = field_of(options, option);
     int word;
-    jr_error_set(err, JR_EXIT_USAGE, "%.*s cannot be '%s'", (int)typed.len, typed.data, value);
+    if (option->type == JR_OPTION_REFUSED) {
+        jr_error_set(err, JR_EXIT_USAGE, "torchrun's %.*s has no meaning here", (int)origin.len,
+                     origin.data);
+        return jr_error_hint(err, "%s", option->help);
+    }
+    if (value == NULL) {
+        *(field == &options->module ? &options->operand_is_module : (bool *)field) = true;
+        return 0;
+    }
+    jr_error_set(err, JR_EXIT_USAGE, "%.*s cannot be '%s'", (int)origin.len, origin.data, value);
     switch (option->type) {
     case JR_OPTION_COUNT_OR_WORD:
         if (parse_choice(strchr(option->value, '|') + 1, value, &word)) {
@@ -66,10 +124,9 @@ static int store(struct jr_options *options, const struct jr_option *option, str
         return jr_error_hint(err, "give a whole number from %" PRId64 " to %" PRId64 ", or %s",
                              option->min, option->max, strchr(option->value, '|') + 1);
     case JR_OPTION_COUNT:
-        if (jr_parse_int(jr_span_of(value), option->min, option->max, field))
-            return 0;
-        return jr_error_hint(err, "give a whole number from %" PRId64 " to %" PRId64, option->min,
-                             option->max);
+        return store_count(option, jr_span_of(value), field, err);
+    case JR_OPTION_FIXED_RANGE:
+        return store_fixed_range(option, value, field, err);
     case JR_OPTION_DURATION:
         if (jr_parse_duration(value, field) && *(int64_t *)field >= option->min)
             return 0;
@@ -80,6 +137,8 @@ static int store(struct jr_options *options, const struct jr_option *option, str
             return 0;
         return jr_error_hint(err, "choose among %s", option->value);
     default:
+        if (value[0] == '\0' && strcmp(option->group, JR_TORCHRUN_GROUP) == 0)
+            return 0; /* torchrun's default, which scripts pass on */
         if (value[0] == '\0')
             return jr_error_hint(err, "give it a value: %s", option->value);
         if (option->type == JR_OPTION_TEXTS || option->type == JR_OPTION_WORDS)
@@ -142,10 +201,14 @@ static int parse_one(enum jr_command command, char ***args, struct jr_options *o
     const struct jr_option *option = find(command, typed);
     if (option == NULL)
         return refuse(command, arg, typed, err);
-    if (option->type == JR_OPTION_SWITCH) {
-        *(bool *)field_of(options, option) = true;
+    if (option->type == JR_OPTION_REFUSED)
+        return jr_option_store(options, option, typed, NULL, err);
+    /* torchrun's -m is a switch, so other options may come between it and the module. */
+    bool module_comes_later = field_of(options, option) == &options->module && value == NULL &&
+                              **args != NULL && (**args)[0] == '-';
+    if (option->type == JR_OPTION_SWITCH || module_comes_later) {
         keep_for_tasks(options, option, NULL);
-        return value == NULL ? 0
+        return value == NULL ? jr_option_store(options, option, typed, NULL, err)
                              : jr_error_set(err, JR_EXIT_USAGE, "%.*s takes no value",
                                             (int)typed.len, typed.data);
     }
@@ -158,17 +221,16 @@ static int parse_one(enum jr_command command, char ***args, struct jr_options *o
         return jr_error_hint(err, "write it as %s %s", arg, option->value);
     }
     keep_for_tasks(options, option, value);
-    return store(options, option, typed, value, err);
+    return jr_option_store(options, option, typed, value, err);
 }
 
 int jr_options_parse(enum jr_command command, char **args, struct jr_options *options,
                      struct jr_error *err)
 {
-    *options =
-        (struct jr_options){.command = command, .log_level = JR_LOG_WARN, .print_completion = -1};
+    *options = (struct jr_options){
+        .command = command, .log_level = JR_LOG_WARN, .print_completion = -1, .is_host = -1};
     for (const struct jr_option *option = jr_option_table; option < jr_options_end; option++) {
-        if (option->type == JR_OPTION_COUNT || option->type == JR_OPTION_COUNT_OR_WORD ||
-            option->type == JR_OPTION_DURATION)
+        if (is_number(option))
             *(int64_t *)field_of(options, option) = -1;
     }
     /* All that follows a module is the module's. */
@@ -192,6 +254,8 @@ void jr_options_free(struct jr_options *options)
             jr_strings_free(field_of(options, option));
     }
     jr_strings_free(&options->for_tasks);
+    jr_strings_free(&options->from_variables);
+    jr_strings_free(&options->origins);
 }
 
 int64_t jr_or_default(int64_t given, int64_t otherwise)
@@ -207,9 +271,19 @@ struct jr_placement_options jr_placement_options_of(const struct jr_options *opt
                                              .task = briefing->task,
                                              .coordinator = briefing->coordinator,
                                              .job_id = briefing->job_id};
-    return (struct jr_placement_options){(int)options->tasks,  (int)options->task,
-                                         options->coordinator, options->hosts,
-                                         options->hostfile,    options->job_id};
+    return (struct jr_placement_options){
+        .tasks = (int)options->tasks,
+        .task = (int)options->task,
+        .coordinator = options->coordinator,
+        .hosts = options->hosts,
+        .hostfile = options->hostfile,
+        .job_id = options->job_id,
+        .port = options->port,
+        .index_on_joining = options->index_on_joining,
+        .tasks_origin = jr_env_get(&options->origins, "--nnodes"),
+        .coordinator_origin = options->coordinator_origin,
+        .port_origin = options->port_origin,
+    };
 }
 
 void jr_add_passed_variables(const struct jr_options *options, struct jr_strings *env)

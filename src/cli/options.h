@@ -8,7 +8,7 @@
 #define JR_DEFAULT_GRACE_MS 30000
 
 /* The words that --nproc-per-node takes in place of a count. */
-enum { JR_ONE_PER_GPU = -2, JR_ONE_PER_TPU = -3 };
+enum { JR_ONE_PER_GPU = -2, JR_ONE_PER_TPU = -3, JR_ONE_PER_CORE = -4, JR_ONE_PER_ANY = -5 };
 
 /* As typed. A count or a duration that was not given is -1; a choice is its index, or 0. */
 struct jr_options {
@@ -33,18 +33,38 @@ struct jr_options {
     bool dry_run, detach;
     struct jr_strings for_tasks; /* of a submission: the job's options that no engine reads */
 
+    const char *master_addr, *rdzv_backend, *endpoint, *rdzv_conf, *role, *ignored;
+    const char *redirects, *tee, *local_ranks_filter;
+    int64_t master_port;
+    bool torch_env, standalone, no_python, run_path, virtual_local_rank;
+    bool operand_is_module; /* -m came as a switch, as torchrun has it */
+
     bool is_command; /* `--` came before the operands */
     char **operands; /* the rest of argv */
 
     /* Not from parsing. */
     char **args;                        /* all of argv after the program */
     const struct jr_briefing *briefing; /* NULL unless another jaxrun started this task */
+
+    /* From jr_torchrun_translate(). */
+    struct jr_strings from_variables; /* the flags that PET_* variables stand for */
+    struct jr_strings origins;        /* --FLAG=VARIABLE, for each of those */
+    const char *coordinator_origin, *port_origin;
+    int port; /* for a coordinator that names none; or 0 */
+    bool index_on_joining;
+    int is_host; /* -1 unless --rdzv-conf says whether the endpoint is this host */
 };
 
 /* `args` ends in NULL, and outlives the result. Free the result even after an error. */
 JR_CHECKED int jr_options_parse(enum jr_command command, char **args, struct jr_options *options,
                                 struct jr_error *err);
 void jr_options_free(struct jr_options *options);
+
+/* Sets one option. `origin` names it in errors, and `value` is NULL for a switch. */
+JR_CHECKED int jr_option_store(struct jr_options *options, const struct jr_option *option,
+                               struct jr_span origin, const char *value, struct jr_error *err);
+/* For a switch, a text, a count or a duration. */
+bool jr_option_is_given(const struct jr_options *options, const struct jr_option *option);
 
 /* A count or a duration, if it was given. */
 int64_t jr_or_default(int64_t given, int64_t otherwise);

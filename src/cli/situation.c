@@ -50,7 +50,9 @@ static int or_zero(int64_t count)
 static struct jr_device_options device_options_of(const struct jr_options *options)
 {
     return (struct jr_device_options){
-        .platform = (enum jr_platform)options->platform,
+        .platform = options->ranks_per_task == JR_ONE_PER_CORE
+                        ? JR_PLATFORM_CPU
+                        : (enum jr_platform)options->platform,
         .rank_per_device = options->ranks_per_task == JR_ONE_PER_GPU   ? JR_PLATFORM_GPU
                            : options->ranks_per_task == JR_ONE_PER_TPU ? JR_PLATFORM_TPU
                                                                        : JR_PLATFORM_AUTO,
@@ -152,8 +154,9 @@ static int place(struct jr_situation *situation, struct jr_error *err)
     bool by_gke = result == 0 && strcmp(placement->launcher, "gke-tpu") == 0;
     bool is_unplaced =
         result < 0 ? given.tasks > 1 : by_gke || !strcmp(placement->launcher, "none");
-    bool placed_by_user = given.task >= 0 || given.hosts != NULL || given.hostfile != NULL ||
-                          options->briefing != NULL || getenv("JAXRUN_RANK") != NULL;
+    bool placed_by_user = given.task >= 0 || given.index_on_joining || given.hosts != NULL ||
+                          given.hostfile != NULL || options->briefing != NULL ||
+                          getenv("JAXRUN_RANK") != NULL;
     struct jr_slice_job job;
     if (!is_unplaced || placed_by_user || !jr_slice_job(&situation->machine.slice, &job) ||
         (by_gke && job.tasks == placement->tasks && job.task == placement->task))
@@ -175,6 +178,11 @@ static int read_options(struct jr_situation *situation, const struct jr_options 
     for (size_t i = 0; i < options->env.count; i++) {
         if (add_variable(options->env.items[i], situation, err) < 0)
             return -1;
+    }
+    if (options->ranks_per_task == JR_ONE_PER_CORE && options->platform > JR_PLATFORM_CPU) {
+        jr_error_set(err, JR_EXIT_USAGE, "--nproc-per-node cpu contradicts --platform %s",
+                     jr_platform_name((enum jr_platform)options->platform));
+        return jr_error_hint(err, "give --nproc-per-node a number, or leave out --platform");
     }
     return jr_device_options_check(&situation->device_options, err);
 }

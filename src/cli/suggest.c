@@ -53,7 +53,8 @@ const struct jr_option *jr_suggest_option(enum jr_command command, struct jr_spa
     const struct jr_option *best = NULL;
     int least = FAR;
     for (const struct jr_option *option = jr_option_table; option < jr_options_end; option++) {
-        if (!(option->commands & (int)command) || option->name == NULL)
+        if (!(option->commands & (int)command) || option->name == NULL ||
+            option->type == JR_OPTION_REFUSED)
             continue;
         int found = remoteness(typed, option->name);
         best = found < least ? option : best;

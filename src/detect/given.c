@@ -2,25 +2,40 @@
 
 #include <string.h>
 
+static int read_coordinator(const struct jr_placement_options *options, struct jr_given *given,
+                            struct jr_error *err)
+{
+    const char *origin =
+        options->coordinator_origin ? options->coordinator_origin : "--coordinator";
+    given->host_origin = given->port_origin = jr_origin("%s", origin);
+    if (jr_address_parse(options->coordinator, &given->coordinator, err) == 0)
+        return 0;
+    JR_AUTO_FREE char *where = jr_format("%s '%.120s'", origin, options->coordinator);
+    return jr_error_prefix(err, where);
+}
+
 static int read_options(const struct jr_placement_options *options, struct jr_given *given,
                         struct jr_error *err)
 {
     *given = (struct jr_given){
         .task = {options->task, jr_origin("--node-rank")},
-        .tasks = {options->tasks, jr_origin("-N")},
+        .tasks = {options->tasks,
+                  jr_origin("%s", options->tasks_origin ? options->tasks_origin : "-N")},
     };
     if (options->tasks == 0 || options->tasks > JR_MAX_TASKS || options->task >= JR_MAX_TASKS) {
         struct jr_number culprit = options->task >= JR_MAX_TASKS ? given->task : given->tasks;
         jr_error_set(err, JR_EXIT_USAGE, "%s is out of range", jr_number_text(culprit).text);
         return jr_error_hint(err, "a job has from 1 to %d tasks", JR_MAX_TASKS);
     }
-    if (options->coordinator == NULL)
-        return 0;
-    given->host_origin = given->port_origin = jr_origin("--coordinator");
-    if (jr_address_parse(options->coordinator, &given->coordinator, err) == 0)
-        return 0;
-    JR_AUTO_FREE char *where = jr_format("--coordinator '%.120s'", options->coordinator);
-    return jr_error_prefix(err, where);
+    if (options->index_on_joining)
+        given->task = (struct jr_number){0, jr_origin("the order of joining")};
+    if (options->coordinator != NULL && read_coordinator(options, given, err) < 0)
+        return -1;
+    if (options->port > 0 && given->coordinator.port == 0) {
+        given->coordinator.port = options->port;
+        given->port_origin = jr_origin("%s", options->port_origin);
+    }
+    return 0;
 }
 
 /* Fills only what the options left open, so a variable that an option beats is never read. */
@@ -41,7 +56,7 @@ static void read_jax_variables(struct jr_survey *survey, struct jr_given *given)
         memcpy(given->coordinator.host, survey->coordinator.host, sizeof given->coordinator.host);
         given->host_origin = survey->host_origin;
     }
-    if (survey->coordinator.port > 0) {
+    if (survey->coordinator.port > 0 && given->coordinator.port == 0) {
         given->coordinator.port = survey->coordinator.port;
         given->port_origin = survey->port_origin;
     }

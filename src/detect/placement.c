@@ -253,7 +253,7 @@ int jr_placement_detect(const struct jr_strings *env, const struct jr_placement_
     /* A rank inherits the variables that placed its own task. */
     bool inside_a_rank = jr_env_get(env, "JAXRUN_RANK") != NULL;
     bool hosts_given = options->hosts != NULL || options->hostfile != NULL;
-    if (inside_a_rank || hosts_given)
+    if (inside_a_rank || hosts_given || options->index_on_joining)
         env = &no_variables;
 
     struct jr_given given;
@@ -268,6 +268,10 @@ int jr_placement_detect(const struct jr_strings *env, const struct jr_placement_
 
     placement->launcher = launcher_name(&survey, launcher);
     take_tasks(placement, &survey);
+    /* torchrun's default host, for tasks that were given only a port. */
+    if (options->port > 0 && launcher == NULL && survey.coordinator.host[0] == '\0')
+        jr_survey_set_coordinator_host(&survey, "127.0.0.1", options->port_origin);
+    placement->index_on_joining = options->index_on_joining;
     take_coordinator(placement, &survey);
     take_job_id(placement, &survey, options->job_id);
     return 0;

@@ -19,6 +19,11 @@ struct jr_placement_options {
     const char *coordinator; /* HOST[:PORT] */
     const char *hosts, *hostfile;
     const char *job_id;
+
+    int port;              /* for a coordinator that names none; 0 when not given */
+    bool index_on_joining; /* needs `tasks` and `coordinator`; no launcher is read */
+    /* What the user wrote, where that is not -N or --coordinator. */
+    const char *tasks_origin, *coordinator_origin, *port_origin;
 };
 
 /* How jaxrun starts a task on each host itself. */
@@ -40,8 +45,9 @@ struct jr_placement {
     int task;
     int tasks; /* -1 if only the exchange can tell */
     int local_task;
-    int local_tasks; /* the job's tasks on this host; -1 if not known */
-    bool lead;       /* this task runs the coordinator; its index need not be 0 */
+    int local_tasks;       /* the job's tasks on this host; -1 if not known */
+    bool lead;             /* this task runs the coordinator; its index need not be 0 */
+    bool index_on_joining; /* so `task` and `lead` are not known yet */
 
     char *coordinator_host; /* without brackets; NULL if the environment does not give it */
     int coordinator_port;

@@ -27,6 +27,14 @@ struct jr_joining {
     bool shares_console;   /* the launcher merges the output of all tasks */
 };
 
+/* For --torch-env. The strings are borrowed. */
+struct jr_torch_env {
+    bool is_on, local_rank_is_0;
+    const char *role;
+    const char *master_addr; /* may be NULL */
+    int master_port;         /* -1 leaves the inherited one */
+};
+
 struct jr_job_config {
     const char *job_id;
     int task, tasks;
@@ -45,6 +53,7 @@ struct jr_job_config {
     struct jr_strings wrap;      /* words that go before it */
     struct jr_strings env;       /* NAME=VALUE, from --env */
     struct jr_strings inherited; /* the environment that each rank starts from */
+    struct jr_torch_env torch;
     struct jr_device_plan devices;
     bool watches_metadata; /* for notices of preemption */
 
@@ -61,8 +70,9 @@ struct jr_job_config {
 
     const char *log_dir; /* may be NULL */
     enum jr_tag_mode tag;
-    bool *shown;     /* by rank; NULL shows all */
-    int interactive; /* a local rank, or -1 */
+    bool *shown;                          /* by rank; NULL shows all */
+    uint8_t muted[JR_MAX_RANKS_PER_TASK]; /* by local rank, as for jr_console_without() */
+    int interactive;                      /* a local rank, or -1 */
 };
 
 /* How often a rank says that it makes progress; 0 where no one asks. */

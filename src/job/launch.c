@@ -24,7 +24,8 @@ static struct jr_output_options output_options(const struct jr_agent_setup *setu
     /* A tag would get in the way of line editing. */
     bool on_terminal = interactive && jr_console_is_terminal(setup->console, JR_STDOUT);
     return (struct jr_output_options){
-        .console = setup->console,
+        .console = jr_console_without(
+            setup->console, interactive && config->size > 1 ? 0 : config->muted[local_rank]),
         .rank = rank,
         .shown = config->shown == NULL || config->shown[rank] || (interactive && config->size > 1),
         .tagged = config->tag == JR_TAG_ALWAYS ||

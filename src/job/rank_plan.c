@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "job/torch_env.h"
 
 struct identity {
     int rank, local_rank, attempt;
@@ -68,6 +69,8 @@ void jr_rank_variables(struct jr_strings *set, const struct jr_job_config *confi
     jr_env_set(set, "JAXRUN_ATTEMPT", "%d", attempt);
     jr_env_set(set, "JAXRUN_JOB_ID", "%s", config->job_id);
     jr_env_set(set, "PYTHONUNBUFFERED", "1");
+    if (config->torch.is_on)
+        jr_add_torch_variables(set, config, attempt, local_rank);
     jr_rank_settings(set, config, attempt, local_rank);
 }
 
@@ -101,7 +104,11 @@ void jr_rank_plan_make(struct jr_rank_plan *plan, const struct jr_job_config *co
     *plan = (struct jr_rank_plan){.cpus = devices->pinned ? &devices->cpus : NULL};
     for (size_t i = 0; i < config->wrap.count; i++)
         jr_strings_adopt(&plan->argv, fill_placeholders(config->wrap.items[i], identity));
-    jr_strings_add_all(&plan->argv, config->command.items);
+    for (size_t i = 0; i < config->command.count; i++) {
+        const char *word = config->command.items[i];
+        jr_strings_adopt(&plan->argv, config->torch.is_on ? jr_torch_argument(word, local_rank)
+                                                          : jr_strdup(word));
+    }
 
     jr_strings_add_all(&plan->env, config->inherited.items);
     jr_env_unset(&plan->env, "JAXRUN_TOKEN");

@@ -17,7 +17,16 @@ struct device {
     enum jr_position position;
 };
 
+#define ALL_CHANNELS ((1 << JR_CHANNELS) - 1)
+
+/* A view of the outlets. */
 struct jr_console {
+    struct outlets *outlets;
+    int muted;
+};
+
+struct outlets {
+    struct jr_console views[ALL_CHANNELS + 1]; /* by what they mute */
     struct device devices[JR_CHANNELS];
     struct device *device_of[JR_CHANNELS];
     struct jr_sink sinks[JR_CHANNELS];
@@ -28,15 +37,15 @@ struct jr_console {
 
 static void on_writer_changed(void *ctx)
 {
-    struct jr_console *console = ctx;
-    int error = console->sinks[JR_STDOUT].error;
-    if (error != 0 && !console->warned) {
-        console->warned = true;
+    struct outlets *outlets = ctx;
+    int error = outlets->sinks[JR_STDOUT].error;
+    if (error != 0 && !outlets->warned) {
+        outlets->warned = true;
         /* A reader that has had enough, as `head` has, is not news. */
         jr_log(error == EPIPE ? JR_LOG_INFO : JR_LOG_WARN,
                "cannot write to standard output: %s; the job goes on without it", strerror(error));
     }
-    console->changed(console->ctx);
+    outlets->changed(outlets->ctx);
 }
 
 static void on_log(void *ctx, const char *line, size_t len)
@@ -53,33 +62,47 @@ static bool outputs_are_one_file(void)
 
 struct jr_console *jr_console_new(jr_callback *changed, void *ctx)
 {
-    struct jr_console *console = jr_alloc(1, sizeof *console);
-    console->changed = changed;
-    console->ctx = ctx;
+    struct outlets *outlets = jr_alloc(1, sizeof *outlets);
+    outlets->changed = changed;
+    outlets->ctx = ctx;
+    for (int muted = 0; muted <= ALL_CHANNELS; muted++)
+        outlets->views[muted] = (struct jr_console){outlets, muted};
     /* Two threads writing to one pipe would tear each other's long lines. */
     bool shared = outputs_are_one_file();
     for (int channel = 0; channel < JR_CHANNELS; channel++) {
         int fd = channel == JR_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
-        struct device *device = &console->devices[shared ? 0 : channel];
-        console->sinks[channel].fd = fd;
-        console->device_of[channel] = device;
+        struct device *device = &outlets->devices[shared ? 0 : channel];
+        outlets->sinks[channel].fd = fd;
+        outlets->device_of[channel] = device;
         if (device->writer == NULL) {
-            device->writer = jr_writer_new(on_writer_changed, console);
+            device->writer = jr_writer_new(on_writer_changed, outlets);
             device->is_terminal = isatty(fd);
         }
     }
-    jr_log_set_sink(on_log, console);
-    return console;
+    jr_log_set_sink(on_log, outlets->views);
+    return outlets->views;
 }
 
 void jr_console_free(struct jr_console *console)
 {
     if (console == NULL)
         return;
+    struct outlets *outlets = console->outlets;
     jr_log_set_sink(NULL, NULL);
     for (int channel = 0; channel < JR_CHANNELS; channel++)
-        jr_writer_free(console->devices[channel].writer);
-    free(console);
+        jr_writer_free(outlets->devices[channel].writer);
+    free(outlets);
+}
+
+struct jr_console *jr_console_without(struct jr_console *console, int channels)
+{
+    return &console->outlets->views[channels & ALL_CHANNELS];
+}
+
+/* NULL if the channel is muted. */
+static struct device *device_of(const struct jr_console *console, enum jr_channel channel)
+{
+    return console->muted & (1 << channel) ? NULL : console->outlets->device_of[channel];
 }
 
 /* What separates this author's text from another's unfinished line. */
@@ -96,10 +119,10 @@ static const char *separator(const struct jr_console *console, const struct devi
 void jr_console_write(struct jr_console *console, enum jr_channel channel, const void *author,
                       struct jr_span text)
 {
-    if (text.len == 0)
+    struct device *device = device_of(console, channel);
+    if (text.len == 0 || device == NULL)
         return;
-    struct device *device = console->device_of[channel];
-    struct jr_sink *sink = &console->sinks[channel];
+    struct jr_sink *sink = &console->outlets->sinks[channel];
     jr_writer_add(device->writer, sink, jr_span_of(separator(console, device, author)));
     jr_writer_add(device->writer, sink, text);
     device->author = author;
@@ -109,22 +132,24 @@ void jr_console_write(struct jr_console *console, enum jr_channel channel, const
 enum jr_position jr_console_position(struct jr_console *console, enum jr_channel channel,
                                      const void *author)
 {
-    const struct device *device = console->device_of[channel];
-    return device->author == author ? device->position : JR_LINE_START;
+    const struct device *device = device_of(console, channel);
+    return device != NULL && device->author == author ? device->position : JR_LINE_START;
 }
 
 bool jr_console_is_terminal(struct jr_console *console, enum jr_channel channel)
 {
-    return console->device_of[channel]->is_terminal;
+    const struct device *device = device_of(console, channel);
+    return device != NULL && device->is_terminal;
 }
 
 bool jr_console_full(struct jr_console *console, enum jr_channel channel)
 {
-    return jr_writer_full(console->device_of[channel]->writer);
+    const struct device *device = device_of(console, channel);
+    return device != NULL && jr_writer_full(device->writer);
 }
 
 bool jr_console_idle(struct jr_console *console)
 {
-    return jr_writer_idle(console->device_of[JR_STDOUT]->writer) &&
-           jr_writer_idle(console->device_of[JR_STDERR]->writer);
+    return jr_writer_idle(console->outlets->device_of[JR_STDOUT]->writer) &&
+           jr_writer_idle(console->outlets->device_of[JR_STDERR]->writer);
 }

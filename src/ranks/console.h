@@ -14,6 +14,10 @@ struct jr_console *jr_console_new(jr_callback *changed, void *ctx);
 /* Waits for the readers to take what is queued. Accepts NULL. */
 void jr_console_free(struct jr_console *console);
 
+/* The same console, but it drops what is written to these channels: a set of 1 << channel. It lives
+ * as long as `console`. */
+struct jr_console *jr_console_without(struct jr_console *console, int channels);
+
 /* `author` tells writers apart, so that one never continues another's line. */
 void jr_console_write(struct jr_console *console, enum jr_channel channel, const void *author,
                       struct jr_span text);

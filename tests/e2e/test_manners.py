@@ -57,7 +57,8 @@ def full_help(jaxrun, command):
 
 
 def described_options(jaxrun, command):
-    return set(re.findall(r"^  (?:-\w, )?(--[a-z-]+)", full_help(jaxrun, command), re.MULTILINE))
+    text = re.sub(r"--\S+ \S+\s+refused; ", "", full_help(jaxrun, command))
+    return set(re.findall(r"^  (?:-\w, )?(--[a-z-]+)", text, re.MULTILINE))
 
 
 def test_the_short_help_has_examples_and_names_every_option(jaxrun):
