@@ -118,6 +118,16 @@ size_t jr_encoded_size(const struct jr_encoded *encoded)
     return encoded->head.len + (encoded->tail != NULL ? encoded->tail->len : 0);
 }
 
+void jr_encoded_copy(const struct jr_encoded *encoded, size_t start, size_t len, struct jr_buf *out)
+{
+    size_t end = start + len, seam = encoded->head.len;
+    if (start < seam)
+        jr_buf_add(out, encoded->head.data + start, JR_MIN(end, seam) - start);
+    start = JR_MAX(start, seam);
+    if (start < end)
+        jr_buf_add(out, encoded->tail->data + (start - seam), end - start);
+}
+
 void jr_encoded_free(struct jr_encoded *encoded)
 {
     jr_buf_free(&encoded->head);

@@ -13,6 +13,9 @@ struct jr_encoded {
  * have come over the link. */
 bool jr_encode_message(struct jr_route route, const struct jr_reply *reply, struct jr_encoded *out);
 size_t jr_encoded_size(const struct jr_encoded *encoded);
+/* Appends `len` of its bytes, from `start` on. */
+void jr_encoded_copy(const struct jr_encoded *encoded, size_t start, size_t len,
+                     struct jr_buf *out);
 void jr_encoded_free(struct jr_encoded *encoded);
 
 /* For an error: the values of the trailers grpc-message and grpc-status-details-bin. Both are kept

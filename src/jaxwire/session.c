@@ -12,6 +12,7 @@
 #define STREAM_WINDOW (16 << 20)
 #define CONNECTION_WINDOW (256 << 20)
 #define MAX_FRAME (1 << 20)
+#define HTTP2_FRAME_HEADER 9
 /* For all of a connection's unfinished requests together. */
 #define MAX_BUFFERED (2 * JR_MAX_MESSAGE)
 /* What zlib holds for each compressed request, which counts against that too. */
@@ -36,6 +37,9 @@ struct jr_session {
     size_t buffered;
     const char *offence;
     bool broken; /* nghttp2 must not be used again */
+    /* The arguments of jr_session_output(), while it runs. */
+    struct jr_buf *out;
+    size_t enough;
 };
 
 static nghttp2_nv header(const char *name, const char *value)
@@ -44,32 +48,31 @@ static nghttp2_nv header(const char *name, const char *value)
                         NGHTTP2_NV_FLAG_NO_COPY_NAME};
 }
 
-static void copy_part(struct jr_stream *stream, struct jr_span part, size_t part_start,
-                      uint8_t **to, size_t *room)
-{
-    if (stream->sent < part_start || stream->sent >= part_start + part.len)
-        return;
-    size_t offset = stream->sent - part_start, len = JR_MIN(*room, part.len - offset);
-    memcpy(*to, part.data + offset, len);
-    stream->sent += len;
-    *to += len;
-    *room -= len;
-}
-
-static ssize_t read_reply(nghttp2_session *http, int32_t id, uint8_t *to, size_t room,
-                          uint32_t *flags, nghttp2_data_source *source, void *ctx)
+/* Only measures the next frame, which add_data_frame() then writes. That saves a copy, and leaves
+ * most of nghttp2's buffer untouched: it would be half of a connection's resident memory. */
+static ssize_t measure_reply(nghttp2_session *http, int32_t id, uint8_t *unused, size_t room,
+                             uint32_t *flags, nghttp2_data_source *source, void *ctx)
 {
     struct jr_stream *stream = source->ptr;
-    size_t before = stream->sent;
-    copy_part(stream, jr_buf_span(&stream->reply.head), 0, &to, &room);
-    if (stream->reply.tail != NULL)
-        copy_part(stream, jr_blob_span(stream->reply.tail), stream->reply.head.len, &to, &room);
-    if (stream->sent == jr_encoded_size(&stream->reply)) {
+    size_t left = jr_encoded_size(&stream->reply) - stream->sent;
+    *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
+    if (left <= room) {
         *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
         nghttp2_nv trailer = header("grpc-status", "0");
         nghttp2_submit_trailer(http, id, &trailer, 1);
     }
-    return (ssize_t)(stream->sent - before);
+    return (ssize_t)JR_MIN(left, room);
+}
+
+static int add_data_frame(nghttp2_session *http, nghttp2_frame *frame, const uint8_t *frame_header,
+                          size_t len, nghttp2_data_source *source, void *ctx)
+{
+    struct jr_session *session = ctx;
+    struct jr_stream *stream = source->ptr;
+    jr_buf_add(session->out, frame_header, HTTP2_FRAME_HEADER);
+    jr_encoded_copy(&stream->reply, stream->sent, len, session->out);
+    stream->sent += len;
+    return session->out->len < session->enough ? 0 : NGHTTP2_ERR_PAUSE;
 }
 
 static void send_error(struct jr_stream *stream, const struct jr_reply *reply)
@@ -114,7 +117,7 @@ void jr_stream_reply(struct jr_stream *stream, const struct jr_reply *reply)
         return;
     }
     nghttp2_nv headers[] = {header(":status", "200"), header("content-type", "application/grpc")};
-    nghttp2_data_provider body = {.source.ptr = stream, .read_callback = read_reply};
+    nghttp2_data_provider body = {.source.ptr = stream, .read_callback = measure_reply};
     nghttp2_submit_response(stream->session->http, stream->id, headers, JR_COUNT(headers), &body);
 }
 
@@ -248,6 +251,7 @@ struct jr_session *jr_session_new(struct jr_session_hooks hooks)
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, add_data_frame);
     nghttp2_option_set_no_closed_streams(option, 1);
 #ifdef HAVE_NGHTTP2_RESET_RATE_LIMIT
     /* An exiting rank resets every get that ever timed out, all at once. */
@@ -297,6 +301,8 @@ void jr_session_receive(struct jr_session *session, struct jr_span bytes)
 
 void jr_session_output(struct jr_session *session, struct jr_buf *out, size_t enough)
 {
+    session->out = out;
+    session->enough = enough;
     while (!session->broken && out->len < enough) {
         const uint8_t *data;
         ssize_t len = nghttp2_session_mem_send(session->http, &data);

@@ -41,6 +41,8 @@ struct jr_endpoint {
     struct jr_listener *listener;
     LIST_HEAD(, connection) connections, unflushed;
     struct jr_timer *flush_timer, *pulse_timer;
+    struct jr_buf
+        spare; /* lent to each connection while it is flushed, so that none grows its own */
     struct jr_map pending;
     uint64_t last_id;
     struct jr_heartbeats *heartbeats;
@@ -89,10 +91,19 @@ static void close_connection(struct connection *connection)
     free(connection);
 }
 
+static void move_buffer(struct jr_buf *from, struct jr_buf *to)
+{
+    jr_buf_free(to);
+    *to = *from;
+    *from = (struct jr_buf){0};
+}
+
 static void flush(struct connection *connection)
 {
     struct jr_buf *unsent = &connection->unsent;
     mark_flushed(connection);
+    if (unsent->len == 0)
+        move_buffer(&connection->endpoint->spare, unsent);
     for (int writes = 0;; writes++) {
         jr_session_output(connection->session, unsent, WRITE_BYTES);
         if (unsent->len == 0 || writes == WRITES_PER_TURN)
@@ -112,7 +123,7 @@ static void flush(struct connection *connection)
     } else if (jr_session_over(connection->session)) {
         close_connection(connection);
     } else {
-        jr_buf_free(unsent);
+        move_buffer(unsent, &connection->endpoint->spare);
         jr_watch_set(connection->watch, JR_READABLE);
     }
 }
@@ -224,7 +235,7 @@ static void on_accepted(void *ctx, int fd)
     connection->session =
         jr_session_new((struct jr_session_hooks){connection, on_request, on_abandoned});
     LIST_INSERT_HEAD(&connection->endpoint->connections, connection, link);
-    flush(connection);
+    /* The client speaks first, and our settings go out with the answer. */
 }
 
 struct jr_endpoint *jr_endpoint_new(int listening_fd, int first_rank, int count,
@@ -256,6 +267,7 @@ void jr_endpoint_free(struct jr_endpoint *endpoint)
     jr_timer_free(endpoint->flush_timer);
     jr_timer_free(endpoint->pulse_timer);
     jr_heartbeats_free(endpoint->heartbeats);
+    jr_buf_free(&endpoint->spare);
     free(endpoint->patience_ms);
     free(endpoint);
 }
