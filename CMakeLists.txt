@@ -90,6 +90,7 @@ add_executable(jaxrun src/cli/main.c)
 target_link_libraries(jaxrun PRIVATE core)
 target_link_options(jaxrun PRIVATE -Wl,--as-needed -Wl,-z,relro -Wl,-z,now)
 install(TARGETS jaxrun)
+add_subdirectory(bench/load)
 
 if(JAXRUN_TESTS)
   enable_testing()

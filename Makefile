@@ -50,6 +50,7 @@ fuzz:
 
 bench: all venv
 	@scripts/need-packages bench
+	@cmake --build build -j $(JOBS) --target load >/dev/null
 	$(PYTHON) bench/run.py $(BENCH)
 
 lint:

@@ -1,11 +1,15 @@
 """What the benchmarks share."""
 
+import contextlib
 import os
+import re
+import socket
+import statistics
+from collections.abc import Iterator
 from pathlib import Path
 
-JAXRUN = os.environ.get(
-    "JAXRUN_UNDER_TEST", str(Path(__file__).resolve().parents[1] / "build/jaxrun")
-)
+BUILD = Path(__file__).resolve().parents[1] / "build"
+JAXRUN = os.environ.get("JAXRUN_UNDER_TEST", str(BUILD / "jaxrun"))
 MPICH = "mpiexec.mpich"
 
 
@@ -20,3 +24,30 @@ def print_heading(*cells: object) -> None:
 
 def verdict(is_met: bool) -> str:
     return "met" if is_met else "MISSED"
+
+
+def print_ratio(
+    label: str, pairs: list[tuple[float, float]], form: str, target: float | None
+) -> bool:
+    """A row for pairs of our figure and the peer's. Returns whether their median ratio is met."""
+    low, ratio, high = statistics.quantiles([ours / theirs for ours, theirs in pairs], n=4)
+    medians = [form.format(statistics.median(side)) for side in zip(*pairs, strict=True)]
+    is_met = target is None or ratio <= target
+    judgement = [] if target is None else [f"<= {target}", verdict(is_met)]
+    print_row(label, *medians, f"{ratio:.2f}", f"{low:.2f}-{high:.2f}", *judgement)
+    return is_met
+
+
+def proc_number(file: str, name: str) -> int:
+    """The number after `name:` in a file under /proc."""
+    (number,) = re.findall(rf"^{name}:\s*(\d+)", Path("/proc", file).read_text(), re.MULTILINE)
+    return int(number)
+
+
+@contextlib.contextmanager
+def reserved_port() -> Iterator[int]:
+    """A port on loopback that only a gRPC server can take meanwhile."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        yield holder.getsockname()[1]

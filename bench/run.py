@@ -8,10 +8,22 @@ import sys
 from pathlib import Path
 
 import faults
+import idle
 import launch
+import real_job
+import serve
+import tagging
 
 TESTBED = Path(__file__).resolve().parents[1] / "tests/testbed/hosts.sh"
-BENCHMARKS = {"launch": launch.run, "faults": faults.on_one_host, "hosts": faults.across_hosts}
+BENCHMARKS = {
+    "launch": launch.run,
+    "tagging": tagging.run,
+    "serve": serve.run,
+    "psum": real_job.run,
+    "faults": faults.on_one_host,
+    "hosts": faults.across_hosts,
+    "idle": idle.run,
+}
 
 
 def main() -> None:
