@@ -6,9 +6,9 @@
 
 static void require_counts_in_range(const struct jr_options *options)
 {
-    for (size_t i = 0; i < jr_option_count; i++) {
-        const struct jr_option *option = &jr_option_table[i];
-        if (option->type != JR_OPTION_COUNT || !(option->commands & (int)options->command))
+    for (const struct jr_option *option = jr_option_table; option < jr_options_end; option++) {
+        bool is_count = option->type == JR_OPTION_COUNT || option->type == JR_OPTION_FIXED_RANGE;
+        if (!is_count || !(option->commands & (int)options->command))
             continue;
         int64_t count;
         memcpy(&count, (const char *)options + option->offset, sizeof count);
