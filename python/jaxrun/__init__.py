@@ -1,10 +1,21 @@
-"""jaxrun's Python API."""
+"""What a program may want from jaxrun, the launcher for multi-process JAX.
 
-import sys
+Importing this does not import JAX.
+"""
 
+from ._configure import configure
+from ._initialize import initialize
+from ._program import Error
+from ._rank import attempt, local_rank, local_size, progress, rank, size
 
-def progress() -> None:
-    """Tells --hang-timeout that this rank is getting on. Does nothing outside jaxrun."""
-    probe = sys.modules.get("_jaxrun_probe")
-    if probe is not None:
-        probe.has_progressed = True  # type: ignore[attr-defined]
+__all__ = [
+    "Error",
+    "attempt",
+    "configure",
+    "initialize",
+    "local_rank",
+    "local_size",
+    "progress",
+    "rank",
+    "size",
+]

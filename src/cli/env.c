@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "detect/hostlist.h"
+#include "devices/settings.h"
 #include "job/rank_plan.h"
 
 #define ENV_FORMAT 1
@@ -56,6 +57,42 @@ static json_t *rank_json(const struct jr_job_config *config, int local_rank)
                      local_rank, "env", object_of(&set), "unset", unset, "cpus", text(cpus));
 }
 
+static const char *obstacle_to_joining(const struct jr_placement *placement)
+{
+    if (placement->fan_out != JR_FAN_OUT_NONE)
+        return "the job has several hosts, and nothing has started a process on the others";
+    if (placement->tasks < 0)
+        return "the launcher tells the number of processes only through PMI";
+    if (placement->coordinator_host == NULL &&
+        (placement->exchange != JR_EXCHANGE_NONE || placement->address_advice != NULL))
+        return "the launcher does not say where process 0 is";
+    if (placement->lead != (placement->task == 0))
+        return "JAX's service runs in process 0, which is not where the others look for it";
+    return NULL;
+}
+
+/* For the Python package: what a process does for itself where no jaxrun runs above it. */
+static json_t *in_process_json(const struct jr_situation *situation)
+{
+    const struct jr_placement *placement = &situation->placement;
+    JR_AUTO_STRINGS struct jr_strings all = {0};
+    JR_AUTO_STRINGS struct jr_strings of_jax = {0};
+    struct jr_error unplanned;
+    bool is_planned = shown_ranks(situation) == 1 &&
+                      jr_settings_write(&situation->device_options, &of_jax, &unplanned) == 0;
+    if (is_planned)
+        jr_rank_settings(&all, &situation->config, 0, 0);
+    bool is_alone = situation->config.independent ||
+                    (placement->tasks == 1 && placement->fan_out == JR_FAN_OUT_NONE);
+    const char *obstacle = is_alone ? NULL : obstacle_to_joining(placement);
+    const char *host = placement->coordinator_host ? placement->coordinator_host : "localhost";
+    JR_AUTO_FREE char *coordinator =
+        is_alone || obstacle != NULL ? NULL : jr_host_and_port(host, placement->coordinator_port);
+    return json_pack("{so so so so}", "env", is_planned ? object_of(&all) : json_null(), //
+                     "jax_settings", object_of(&of_jax), "coordinator", text(coordinator),
+                     "obstacle", text(obstacle));
+}
+
 static void print_json(const struct jr_situation *situation)
 {
     const struct jr_placement *placement = &situation->placement;
@@ -65,7 +102,7 @@ static void print_json(const struct jr_situation *situation)
     for (int i = 0; i < shown_ranks(situation); i++)
         json_array_append_new(ranks, rank_json(&situation->config, i));
     json_t *all = json_pack(
-        "{si ss si so si sb so si so sb ss so so so}", "format", ENV_FORMAT,                    //
+        "{si ss si so si sb so si so sb ss so so so so}", "format", ENV_FORMAT,                 //
         "launcher", placement->launcher, "task", placement->task,                               //
         "tasks", placement->tasks > 0 ? json_integer(placement->tasks) : json_null(),           //
         "local_task", placement->local_task, "lead", placement->lead,                           //
@@ -73,7 +110,7 @@ static void print_json(const struct jr_situation *situation)
         "coordinator_port", placement->coordinator_port, "hosts", hosts,                        //
         "fan_out", placement->fan_out != JR_FAN_OUT_NONE, "platform", platform_name(situation), //
         "job_id", text(placement->job_id), "sources", object_of(&placement->sources),           //
-        "ranks", ranks);
+        "ranks", ranks, "in_process", in_process_json(situation));
     json_dumpf(all, stdout, JSON_INDENT(2));
     json_decref(all);
     putchar('\n');

@@ -31,7 +31,8 @@ static int write_bundle(const char *folder)
     JR_AUTO_FREE char *path = jr_format("%s/%s", folder, jr_shim_bundle.name);
     JR_AUTO_BUF struct jr_buf bundle = {0};
     jr_buf_add(&bundle, jr_shim_bundle.data, jr_shim_bundle.len);
-    jr_buf_printf(&bundle, "program%c%s%c", '\0', program, '\0');
+    jr_buf_add(&bundle, "program", sizeof "program");
+    jr_buf_add(&bundle, program, strlen(program) + 1);
     return jr_write_file(path, jr_buf_span(&bundle));
 }
 
