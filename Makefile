@@ -4,7 +4,8 @@ PYTHON := .venv/bin/python
 CMAKE_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-unit test-e2e test-versions test-clusters fuzz bench lint format venv clean
+.PHONY: all demo wheel test test-unit test-e2e test-versions test-packaging test-clusters
+.PHONY: fuzz bench lint format venv clean
 
 all:
 	@scripts/need-packages build
@@ -16,6 +17,13 @@ venv:
 
 demo: all venv
 	build/jaxrun -n 4 --platform cpu --service native --python $(PYTHON) examples/psum.py
+
+wheel: venv
+	@scripts/need-packages build
+	@rm -rf build/dist
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PYTHON) -m pip wheel --quiet --no-cache-dir \
+		--disable-pip-version-check --wheel-dir build/dist .
+	@ls build/dist/*.whl
 
 test: test-unit test-e2e
 
@@ -38,6 +46,13 @@ test-versions: all
 	@scripts/need-venv requirements/test.txt
 	$(PYTHON) -m pytest tests/versions --jax-versions "$(VERSIONS)" \
 		--junitxml build/results/versions.xml
+
+# One of these tests needs root, to make a minimal Debian.
+test-packaging: all wheel
+	@scripts/need-packages packaging
+	@scripts/need-venv requirements/test.txt
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PYTHON) -m pytest tests/packaging \
+		--junitxml build/results/packaging.xml
 
 # Needs root. CLUSTERS picks among the files in tests/clusters, such as "ssh slurm".
 test-clusters: all

@@ -35,7 +35,7 @@ def _candidates() -> Iterator[str]:
     for distribution in importlib.metadata.distributions(name="jaxrun", path=[installed_in]):
         yield os.path.join(installed_in, "bin", "jaxrun")  # pip's --target records another path
         for file in distribution.files or []:
-            if file.name == "jaxrun":
+            if file.parts[-2:] == ("bin", "jaxrun"):
                 yield str(file.locate())
     for folder in [os.path.dirname(sys.executable), *os.get_exec_path()]:
         yield os.path.join(folder, "jaxrun")
