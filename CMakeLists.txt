@@ -64,6 +64,8 @@ if(JAXRUN_SANITIZE)
   target_link_options(core PUBLIC ${sanitizers})
 endif()
 
+add_subdirectory(bench/scale)
+
 add_executable(jaxrun src/cli/main.c)
 target_link_libraries(jaxrun PRIVATE core)
 target_link_options(jaxrun PRIVATE -Wl,--as-needed -Wl,-z,relro -Wl,-z,now)

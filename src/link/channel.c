@@ -1,4 +1,7 @@
-/* A frame is its length in 4 bytes, big-endian, and one message. An empty frame is a heartbeat. */
+/* A frame is its length in 4 bytes, big-endian, and one message. An empty frame is a heartbeat.
+ *
+ * A task's ranks all ask for the same large values. So both ends keep the last one, and a reply
+ * that repeats it leaves it out. Values never change, so no copy can go stale. */
 #include "link/channel.h"
 
 #include <arpa/inet.h>
@@ -11,6 +14,7 @@
 #include "link/tls.h"
 
 #define HEADER sizeof(uint32_t)
+#define REPEATS_VALUE ((uint32_t)1 << 31)
 #define MAX_FIRST_MESSAGE (4 * JR_KIB)
 #define BEATS_PER_TIMEOUT 10
 /* One large message must not keep the loop from everyone's heartbeats. */
@@ -33,7 +37,8 @@ struct jr_link_channel {
 
     struct jr_buf in;
     STAILQ_HEAD(, piece) queue;
-    struct jr_buf out; /* follows the queue */
+    struct jr_buf out;                         /* follows the queue */
+    struct jr_blob *last_sent, *last_received; /* large values; may be NULL */
 
     int64_t timeout_ms; /* 0 before the welcome */
     int64_t heard_at;
@@ -68,6 +73,8 @@ static void destroy(struct jr_link_channel *channel)
         dequeue(channel);
     jr_buf_free(&channel->in);
     jr_buf_free(&channel->out);
+    jr_blob_unref(channel->last_sent);
+    jr_blob_unref(channel->last_received);
     jr_timer_free(channel->flush_timer);
     jr_timer_free(channel->pulse_timer);
     jr_tls_free(channel->tls);
@@ -112,10 +119,36 @@ static void write_some(struct jr_link_channel *channel)
     jr_watch_set(channel->watch, more ? JR_READABLE | JR_WRITABLE : JR_READABLE);
 }
 
-static void deliver(struct jr_link_channel *channel, struct jr_span bytes)
+static struct jr_blob *lone_value(const struct jr_message *message)
+{
+    bool has_one = message->kind == JR_MESSAGE_REPLY && message->reply.entry_count == 1;
+    return has_one ? message->reply.entries[0].value : NULL;
+}
+
+static void replace(struct jr_blob **slot, struct jr_blob *value)
+{
+    jr_blob_ref(value);
+    jr_blob_unref(*slot);
+    *slot = value;
+}
+
+static bool restore_value(struct jr_link_channel *channel, struct jr_decoded_message *decoded,
+                          bool repeats)
+{
+    struct jr_blob *value = lone_value(&decoded->message);
+    if (repeats && (value == NULL || channel->last_received == NULL))
+        return false;
+    if (repeats)
+        replace(&decoded->entries[0].value, channel->last_received);
+    else if (value != NULL && value->len >= SHARED_VALUE_BYTES)
+        replace(&channel->last_received, value);
+    return true;
+}
+
+static void deliver(struct jr_link_channel *channel, struct jr_span bytes, bool repeats)
 {
     struct jr_decoded_message decoded;
-    if (jr_message_decode(bytes, &decoded))
+    if (jr_message_decode(bytes, &decoded) && restore_value(channel, &decoded, repeats))
         channel->hooks.received(channel->hooks.ctx, &decoded.message);
     else
         shut(channel, false, "it sent a malformed message");
@@ -128,7 +161,7 @@ static void deliver_frames(struct jr_link_channel *channel)
     while (!channel->is_closed && channel->in.len - at >= HEADER) {
         uint32_t header;
         memcpy(&header, channel->in.data + at, HEADER);
-        size_t len = ntohl(header);
+        size_t len = ntohl(header) & ~REPEATS_VALUE;
         if (len > (channel->timeout_ms > 0 ? JR_MAX_LINK_MESSAGE : MAX_FIRST_MESSAGE)) {
             shut(channel, false, "it sent a message past the size limit");
             return;
@@ -136,7 +169,8 @@ static void deliver_frames(struct jr_link_channel *channel)
         if (channel->in.len - at - HEADER < len)
             break;
         if (len > 0)
-            deliver(channel, (struct jr_span){channel->in.data + at + HEADER, len});
+            deliver(channel, (struct jr_span){channel->in.data + at + HEADER, len},
+                    ntohl(header) & REPEATS_VALUE);
         at += HEADER + len;
     }
     if (at == channel->in.len)
@@ -245,26 +279,42 @@ static void add_values(struct jr_link_channel *channel, const struct jr_reply *r
 }
 
 /* False, with nothing queued, if it is too large. */
-static bool add_frame(struct jr_link_channel *channel, const struct jr_message *message)
+static bool add_frame(struct jr_link_channel *channel, const struct jr_message *message,
+                      uint32_t flags)
 {
     JR_AUTO_BUF struct jr_buf fields = {0};
     jr_message_encode(message, &fields);
     size_t len = fields.len + value_bytes(message);
     if (len > JR_MAX_LINK_MESSAGE)
         return false;
-    jr_buf_add(&channel->out, &(uint32_t){htonl((uint32_t)len)}, HEADER);
+    jr_buf_add(&channel->out, &(uint32_t){htonl((uint32_t)len | flags)}, HEADER);
     jr_buf_add(&channel->out, fields.data, fields.len);
     if (message->kind == JR_MESSAGE_REPLY)
         add_values(channel, &message->reply);
     return true;
 }
 
+static void add_repeat(struct jr_link_channel *channel, struct jr_message message)
+{
+    struct jr_entry entry = {message.reply.entries[0].key, jr_blob_new(jr_span_of(""))};
+    message.reply.entries = &entry;
+    add_frame(channel, &message, REPEATS_VALUE);
+    jr_blob_unref(entry.value);
+}
+
 void jr_channel_send(struct jr_link_channel *channel, const struct jr_message *message)
 {
-    if (!add_frame(channel, message))
-        add_frame(channel, &(struct jr_message){
-                               JR_MESSAGE_REPLY, message->id,
-                               .reply = {JR_RESOURCE_EXHAUSTED, "the reply is larger than 1 GiB"}});
+    struct jr_blob *value = lone_value(message);
+    if (value != NULL && value == channel->last_sent)
+        add_repeat(channel, *message);
+    else if (!add_frame(channel, message, 0))
+        add_frame(channel,
+                  &(struct jr_message){
+                      JR_MESSAGE_REPLY, message->id,
+                      .reply = {JR_RESOURCE_EXHAUSTED, "the reply is larger than 1 GiB"}},
+                  0);
+    else if (value != NULL && value->len >= SHARED_VALUE_BYTES)
+        replace(&channel->last_sent, value);
     jr_timer_set(channel->flush_timer, 0);
 }
 

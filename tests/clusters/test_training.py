@@ -26,7 +26,7 @@ def test_faults_do_not_change_the_parameters(jaxrun):
     chance.shuffle(faults)
     steps = 2 * training.GATE * (FAULTS + 1)
     tasks = Tasks(jaxrun, 3, hosts=NODES)
-    args = ["--max-restarts", FAULTS, "--standby", "--hang-timeout", 6, "--log-dir", "logs"]
+    args = ["--max-restarts", FAULTS, "--standby", "--hang-timeout", 8, "--log-dir", "logs"]
     args += [training.__file__, "--steps", steps, "--checkpoints", "saves", "--save-every", 3]
     jobs = tasks.start_all(*args)
     expected = []

@@ -348,3 +348,20 @@ def test_sigterm_reaches_a_setups_command(jaxrun):
     job.signal(signal.SIGTERM)
     command.assert_all_end()
     assert job.wait().status == -signal.SIGTERM
+
+
+def test_a_large_value_is_never_stale_on_another_task(jaxrun):
+    script = jaxrun.jax_script("""
+        jax.distributed.initialize()
+        for turn, key in enumerate("aabab"):
+            value = str(turn) * 50_000
+            if RANK == 0:
+                client().key_value_set(key, value, allow_overwrite=True)
+                client().key_value_set(f"small {turn}", "x")
+            client().wait_at_barrier(f"set {turn}", 60_000)
+            for _ in range(2):
+                assert client().blocking_key_value_get(key, 60_000) == value
+                assert client().blocking_key_value_get(f"small {turn}", 60_000) == "x"
+            client().wait_at_barrier(f"read {turn}", 60_000)
+    """)
+    assert statuses(Tasks(jaxrun, 2).start_all(script)) == [0, 0]

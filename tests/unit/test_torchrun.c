@@ -29,8 +29,8 @@ static void streams_read_back_as_written(void **state)
 
 static void malformed_streams_are_refused(void **state)
 {
-    static const char *const texts[] = {"",    "4",    "-1",   "0:",     ":1",
-                                        "0:4", "0:1,", "1,2",  "4096:1", "0:1:2"};
+    static const char *const texts[] = {"",    "4",    "-1",  "0:",     ":1",
+                                        "0:4", "0:1,", "1,2", "4096:1", "0:1:2"};
     for (size_t i = 0; i < JR_COUNT(texts); i++)
         assert_false(jr_streams_parse(texts[i], streams));
 }
