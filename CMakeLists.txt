@@ -64,8 +64,6 @@ if(JAXRUN_SANITIZE)
   target_link_options(core PUBLIC ${sanitizers})
 endif()
 
-add_subdirectory(bench/scale)
-
 add_executable(jaxrun src/cli/main.c)
 target_link_libraries(jaxrun PRIVATE core)
 target_link_options(jaxrun PRIVATE -Wl,--as-needed -Wl,-z,relro -Wl,-z,now)
@@ -74,6 +72,7 @@ include(cmake/install.cmake)
 
 if(NOT SKBUILD)
   add_subdirectory(bench/load)
+add_subdirectory(bench/scale)
 endif()
 
 if(JAXRUN_TESTS)

@@ -65,7 +65,7 @@ fuzz:
 
 bench: all venv
 	@scripts/need-packages bench
-	@cmake --build build -j $(JOBS) --target load >/dev/null
+	@cmake --build build -j $(JOBS) --target load tasks >/dev/null
 	$(PYTHON) bench/run.py $(BENCH)
 
 lint:

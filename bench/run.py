@@ -11,6 +11,8 @@ import faults
 import idle
 import launch
 import real_job
+import restarts
+import scaling
 import serve
 import tagging
 
@@ -22,6 +24,8 @@ BENCHMARKS = {
     "psum": real_job.run,
     "faults": faults.on_one_host,
     "hosts": faults.across_hosts,
+    "restarts": restarts.run,
+    "scale": scaling.run,
     "idle": idle.run,
 }
 
@@ -31,6 +35,8 @@ def main() -> None:
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"no benchmark is named {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
     if "TESTBED_DIR" not in os.environ:
+        if "restarts" in names:
+            restarts.install_torchrun()
         os.execv(TESTBED, [str(TESTBED), sys.executable, __file__, *names])
     # Nothing listens on the testbed's own loopback.
     os.environ.update(
