@@ -10,6 +10,7 @@ struct jr_blame {
     int size;
     uint64_t departures;
     struct jr_failure *strongest;
+    const struct suspect *likeliest[2]; /* two, since the first may be the victim itself */
     struct suspect ranks[];
 };
 
@@ -58,6 +59,27 @@ void jr_blame_add(struct jr_blame *blame, struct jr_failure *failure)
     }
 }
 
+/* One that left with an error of its own goes before one that merely ended. */
+static bool is_likelier(const struct suspect *a, const struct suspect *b)
+{
+    bool a_failed = a->if_needed->kind != JR_FAILURE_EXIT;
+    bool b_failed = b->if_needed->kind != JR_FAILURE_EXIT;
+    return a_failed != b_failed ? a_failed : a->left_order < b->left_order;
+}
+
+static void consider(struct jr_blame *blame, const struct suspect *suspect)
+{
+    const struct suspect **likeliest = blame->likeliest;
+    if (suspect->if_needed == NULL || suspect->if_needed->is_communication)
+        return;
+    if (likeliest[0] == NULL || is_likelier(suspect, likeliest[0])) {
+        likeliest[1] = likeliest[0];
+        likeliest[0] = suspect;
+    } else if (likeliest[1] == NULL || is_likelier(suspect, likeliest[1])) {
+        likeliest[1] = suspect;
+    }
+}
+
 void jr_blame_rank_left(struct jr_blame *blame, struct jr_failure *if_needed)
 {
     struct suspect *suspect = &blame->ranks[if_needed->rank];
@@ -67,26 +89,24 @@ void jr_blame_rank_left(struct jr_blame *blame, struct jr_failure *if_needed)
     }
     suspect->if_needed = if_needed;
     suspect->left_order = blame->departures++;
+    consider(blame, suspect);
 }
 
 void jr_blame_rank_back(struct jr_blame *blame, int rank)
 {
     jr_failure_free(blame->ranks[rank].if_needed);
     blame->ranks[rank] = (struct suspect){.let_down_by = -1};
+    if (blame->likeliest[0] != &blame->ranks[rank] && blame->likeliest[1] != &blame->ranks[rank])
+        return;
+    blame->likeliest[0] = blame->likeliest[1] = NULL;
+    for (int other = 0; other < blame->size; other++)
+        consider(blame, &blame->ranks[other]);
 }
 
 void jr_blame_let_down(struct jr_blame *blame, int rank, int absent)
 {
     if (blame->ranks[rank].let_down_by < 0)
         blame->ranks[rank].let_down_by = absent;
-}
-
-/* One that left with an error of its own goes before one that merely ended. */
-static bool is_likelier(const struct suspect *a, const struct suspect *b)
-{
-    bool a_failed = a->if_needed->kind != JR_FAILURE_EXIT;
-    bool b_failed = b->if_needed->kind != JR_FAILURE_EXIT;
-    return a_failed != b_failed ? a_failed : a->left_order < b->left_order;
 }
 
 static const struct jr_failure *missed_rank(const struct jr_blame *blame, int victim)
@@ -96,13 +116,7 @@ static const struct jr_failure *missed_rank(const struct jr_blame *blame, int vi
     if (named != NULL && !named->is_communication)
         return named;
 
-    const struct suspect *best = NULL;
-    for (int rank = 0; rank < blame->size; rank++) {
-        const struct suspect *suspect = &blame->ranks[rank];
-        if (rank != victim && suspect->if_needed != NULL && !suspect->if_needed->is_communication &&
-            (best == NULL || is_likelier(suspect, best)))
-            best = suspect;
-    }
+    const struct suspect *best = blame->likeliest[blame->likeliest[0] == &blame->ranks[victim]];
     return best != NULL ? best->if_needed : NULL;
 }
 

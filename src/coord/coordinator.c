@@ -88,7 +88,8 @@ static void signal_all(struct jr_coordinator *co, int signo, int spared)
 
 static void kill_now(struct jr_coordinator *co)
 {
-    co->kill_at = co->kill_culprit_at = co->now;
+    if (co->kill_culprit_at != JR_NEVER) /* else all are killed, and an order goes to every task */
+        co->kill_at = co->kill_culprit_at = co->now;
 }
 
 /* A rank that is already exiting gets to run its exit handlers. */

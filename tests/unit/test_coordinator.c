@@ -232,6 +232,16 @@ static void ranks_that_run_on_for_long_get_one_warning(void **state)
     assert_int_equal(sent(JR_ORDER_SEND_IDLE), 0);
 }
 
+static void a_task_is_told_to_kill_only_once(void **state)
+{
+    start_ranks(0);
+    join(0);
+    receive_signal(0, SIGTERM);
+    for (int rank = 1; rank < SIZE; rank++)
+        tell_of(JR_EVENT_RANK_ENDED, rank);
+    assert_int_equal(sim.tasks[0].count[JR_ORDER_KILL], 1);
+}
+
 static void a_killed_rank_beats_the_peer_that_spoke_first(void **state)
 {
     start_job(0);
@@ -534,6 +544,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_healthy_job_ends_with_its_last_task),
+        cmocka_unit_test(a_task_is_told_to_kill_only_once),
         cmocka_unit_test(ranks_that_run_on_for_long_get_one_warning),
         cmocka_unit_test(a_signal_to_every_task_counts_once),
         cmocka_unit_test(a_silent_task_beats_the_peer_that_missed_it),
