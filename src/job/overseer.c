@@ -11,6 +11,7 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "coord/coordinator.h"
+#include "job/live_line.h"
 #include "job/remote.h"
 #include "job/scratch.h"
 #include "job/signals.h"
@@ -29,6 +30,7 @@ struct overseer {
     struct jr_remote_setup setup;
     struct jr_signals *signals;
     struct jr_timer *patience, *deadline;
+    struct jr_live_line *live_line; /* while files copy */
     struct jr_remote *remotes;
     int count, running;
     enum stage stage;
@@ -55,6 +57,7 @@ static void notify_all(struct overseer *overseer, struct jr_notice notice)
 static void kill_all(struct overseer *overseer)
 {
     overseer->was_killed = true;
+    jr_live_line_end(&overseer->live_line);
     jr_kill_children((struct jr_pids){0});
 }
 
@@ -96,11 +99,26 @@ static bool drain_output(struct overseer *overseer)
     return drained;
 }
 
+static void describe_copying(void *ctx, struct jr_buf *text)
+{
+    const struct overseer *overseer = ctx;
+    int left = 0;
+    for (int i = 0; i < overseer->count; i++) {
+        if (overseer->remotes[i].pid != 0 && left++ == 0)
+            jr_buf_printf(text, "copying files to %s", host_of(overseer, &overseer->remotes[i]));
+    }
+    if (left > 1)
+        jr_buf_printf(text, " and %d more", left - 1);
+}
+
 static void start_all(struct overseer *overseer, enum stage stage)
 {
     /* Hosts that a detached starter reaches share this one's home folder. */
     bool only_here = stage == COPYING && overseer->setup.config->starter->is_detached;
     overseer->stage = stage;
+    jr_live_line_end(&overseer->live_line);
+    if (stage == COPYING)
+        overseer->live_line = jr_live_line_new(describe_copying, overseer);
     for (int i = 0; i < (only_here ? 1 : overseer->count) && !overseer->was_killed; i++) {
         struct jr_remote *remote = &overseer->remotes[i];
         struct jr_error err;

@@ -30,10 +30,12 @@ struct outlets {
     struct device devices[JR_CHANNELS];
     struct device *device_of[JR_CHANNELS];
     struct jr_sink sinks[JR_CHANNELS];
-    bool warned;
+    bool warned, shows_live_line;
     jr_callback *changed;
     void *ctx;
 };
+
+static struct outlets *current;
 
 static void on_writer_changed(void *ctx)
 {
@@ -80,6 +82,7 @@ struct jr_console *jr_console_new(jr_callback *changed, void *ctx)
         }
     }
     jr_log_set_sink(on_log, outlets->views);
+    current = outlets;
     return outlets->views;
 }
 
@@ -89,6 +92,7 @@ void jr_console_free(struct jr_console *console)
         return;
     struct outlets *outlets = console->outlets;
     jr_log_set_sink(NULL, NULL);
+    current = NULL;
     for (int channel = 0; channel < JR_CHANNELS; channel++)
         jr_writer_free(outlets->devices[channel].writer);
     free(outlets);
@@ -116,12 +120,26 @@ static const char *separator(const struct jr_console *console, const struct devi
     return device->is_terminal ? ERASE_TO_END_OF_LINE : "";
 }
 
+void jr_console_set_live_line(const char *text)
+{
+    if (current == NULL)
+        return;
+    struct device *device = current->device_of[JR_STDERR];
+    bool has_room = device->position == JR_LINE_START && !jr_writer_full(device->writer);
+    if (text[0] != '\0' ? !has_room : !current->shows_live_line)
+        return;
+    JR_AUTO_FREE char *drawing = jr_format("\r%s" ERASE_TO_END_OF_LINE, text);
+    jr_writer_add(device->writer, &current->sinks[JR_STDERR], jr_span_of(drawing));
+    current->shows_live_line = text[0] != '\0';
+}
+
 void jr_console_write(struct jr_console *console, enum jr_channel channel, const void *author,
                       struct jr_span text)
 {
     struct device *device = device_of(console, channel);
     if (text.len == 0 || device == NULL)
         return;
+    jr_console_set_live_line("");
     struct jr_sink *sink = &console->outlets->sinks[channel];
     jr_writer_add(device->writer, sink, jr_span_of(separator(console, device, author)));
     jr_writer_add(device->writer, sink, text);

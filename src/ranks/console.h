@@ -25,6 +25,10 @@ void jr_console_write(struct jr_console *console, enum jr_channel channel, const
 enum jr_position jr_console_position(struct jr_console *console, enum jr_channel channel,
                                      const void *author);
 
+/* Draws `text` in place on stderr, which must be a terminal; "" erases it, as any other output
+ * does. Like jr_log(), it goes through the one console that exists. */
+void jr_console_set_live_line(const char *text);
+
 bool jr_console_is_terminal(struct jr_console *console, enum jr_channel channel);
 bool jr_console_full(struct jr_console *console, enum jr_channel channel);
 bool jr_console_idle(struct jr_console *console);

@@ -185,3 +185,26 @@ def test_colour_on_a_terminal(jaxrun, env, has_colour):
 def test_no_colour_in_a_pipe(jaxrun):
     job = jaxrun.run("-n", 2, "--", "false", env={"TERM": "xterm"})
     assert job.said and "\x1b" not in job.err
+
+
+ERASED = "\r\x1b[K"
+
+
+def test_a_live_line_while_files_copy(jaxrun):
+    """This ssh runs the command here, once the test lets it."""
+    gate = jaxrun.folder / "gate"
+    os.mkfifo(gate)
+    ssh = f"""\
+        #!/bin/sh
+        if [ -p {gate} ]; then cat {gate}; rm {gate}; fi
+        for command; do :; done
+        exec sh -c "$command"
+    """
+    (jaxrun.folder / jaxrun.script(ssh, "bin/ssh")).chmod(0o755)
+    jaxrun.script("print('ran')", "code/main.py")
+    args = ("--hosts", "localhost", "--working-dir", "code", "code/main.py")
+    env = {"PATH": f"{jaxrun.folder}/bin:{jaxrun.env['PATH']}"}
+    screen = Screen(jaxrun, PROGRAM, *args, env=env)
+    screen.expect(r"\rjaxrun: \d+:\d\d copying files to localhost")
+    gate.write_text("")
+    assert screen.wait().text.endswith(f"{ERASED}ran\r\n") and screen.job.status == 0, screen.text
