@@ -14,7 +14,7 @@
 #define PLAIN "\x1b[0m"
 
 static enum jr_log_level threshold = JR_LOG_WARN;
-static jr_log_sink *current_sink;
+static jr_log_sink *current_sink, *live_sink;
 static void *sink_ctx;
 static const char *error_copy;
 static bool has_colour;
@@ -35,6 +35,11 @@ void jr_log_set_sink(jr_log_sink *sink, void *ctx)
     sink_ctx = ctx;
 }
 
+void jr_log_set_live_sink(jr_log_sink *sink)
+{
+    live_sink = sink;
+}
+
 void jr_log_copy_errors_to(const char *path)
 {
     error_copy = path;
@@ -52,14 +57,26 @@ void jr_log_colour_on_terminal(void)
     has_colour = (refusal == NULL || refusal[0] == '\0') && jr_log_is_on_terminal();
 }
 
-/* Only the prefix, so that the text stays readable on any background. */
-static void add_colour(struct jr_buf *line, size_t prefix_len, enum jr_log_level level)
+static void write_line(const char *prefix, const char *colour, bool is_error, const char *text)
 {
-    const char *colour = level == JR_LOG_ERROR  ? BOLD_RED
-                         : level == JR_LOG_WARN ? BOLD_YELLOW
-                                                : DIM;
-    JR_AUTO_FREE char *plain = jr_buf_take(line);
-    jr_buf_printf(line, "%s%.*s" PLAIN "%s", colour, (int)prefix_len, plain, plain + prefix_len);
+    JR_AUTO_BUF struct jr_buf line = {0};
+    jr_buf_add_text(&line, prefix);
+    jr_text_add_printable(&line, text, strlen(text));
+    jr_buf_add_text(&line, "\n");
+    if (is_error && error_copy != NULL) {
+        JR_AUTO_CLOSE int fd = open(error_copy, O_WRONLY | O_APPEND | O_CLOEXEC);
+        if (fd >= 0)
+            jr_write_all(fd, line.data, line.len);
+    }
+    /* Only the prefix, so that the text stays readable on any background. */
+    if (has_colour) {
+        JR_AUTO_FREE char *plain = jr_buf_take(&line);
+        jr_buf_printf(&line, "%s%s" PLAIN "%s", colour, prefix, plain + strlen(prefix));
+    }
+    if (current_sink != NULL)
+        current_sink(sink_ctx, line.data, line.len);
+    else
+        jr_write_all(STDERR_FILENO, line.data, line.len);
 }
 
 void jr_log(enum jr_log_level level, const char *format, ...)
@@ -70,21 +87,20 @@ void jr_log(enum jr_log_level level, const char *format, ...)
     va_start(args, format);
     JR_AUTO_FREE char *text = jr_vformat(format, args);
     va_end(args);
-
-    JR_AUTO_BUF struct jr_buf line = {0};
-    jr_buf_add_text(&line, level == JR_LOG_WARN ? "jaxrun: warning: " : "jaxrun: ");
-    size_t prefix_len = line.len;
-    jr_text_add_printable(&line, text, strlen(text));
-    jr_buf_add_text(&line, "\n");
-    if (level == JR_LOG_ERROR && error_copy != NULL) {
-        JR_AUTO_CLOSE int fd = open(error_copy, O_WRONLY | O_APPEND | O_CLOEXEC);
-        if (fd >= 0)
-            jr_write_all(fd, line.data, line.len);
-    }
-    if (has_colour)
-        add_colour(&line, prefix_len, level);
-    if (current_sink != NULL)
-        current_sink(sink_ctx, line.data, line.len);
+    if (level == JR_LOG_WARN)
+        write_line("jaxrun: warning: ", BOLD_YELLOW, false, text);
     else
-        jr_write_all(STDERR_FILENO, line.data, line.len);
+        write_line("jaxrun: ", level == JR_LOG_ERROR ? BOLD_RED : DIM, level == JR_LOG_ERROR, text);
+}
+
+void jr_log_news(const char *text)
+{
+    if (jr_log_enabled(JR_LOG_WARN))
+        write_line("jaxrun: ", DIM, false, text);
+}
+
+void jr_log_live(const char *text)
+{
+    if (live_sink != NULL)
+        live_sink(sink_ctx, text, strlen(text));
 }

@@ -13,6 +13,9 @@ bool jr_log_enabled(enum jr_log_level level);
 /* Sends lines to `sink`; with NULL, straight to stderr again. */
 void jr_log_set_sink(jr_log_sink *sink, void *ctx);
 
+/* The same for jr_log_live(), with that `ctx`; with NULL, such lines are dropped. */
+void jr_log_set_live_sink(jr_log_sink *sink);
+
 /* Whether stderr is a terminal that understands escape sequences. */
 bool jr_log_is_on_terminal(void);
 /* From now on lines have colour, if it is one and NO_COLOR is unset or empty. */
@@ -23,3 +26,7 @@ void jr_log_copy_errors_to(const char *path);
 
 /* Control characters are escaped, so users' text cannot forge a line or drive the terminal. */
 void jr_log(enum jr_log_level level, const char *format, ...) JR_PRINTF(2, 3);
+/* What is neither an error nor a warning, but shows by default, such as a submitted job's id. */
+void jr_log_news(const char *text);
+/* Draws `text` in place on stderr, which must be a terminal. "" erases it, as any output does. */
+void jr_log_live(const char *text);

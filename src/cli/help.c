@@ -54,13 +54,9 @@ static void add_name(struct jr_buf *names, const struct jr_option *option)
 {
     const char *newline = strrchr(jr_buf_text(names), '\n');
     size_t column = newline != NULL ? strlen(newline + 1) : names->len;
-    if (names->len == 0)
-        jr_buf_add_text(names, " ");
-    else if (column + strlen("  --") + strlen(option->name) > LINE_WIDTH)
-        jr_buf_add_text(names, "\n ");
-    else
-        jr_buf_add_text(names, " ");
-    jr_buf_printf(names, " --%s", option->name);
+    if (column + strlen("  --") + strlen(option->name) > LINE_WIDTH)
+        jr_buf_add_text(names, "\n");
+    jr_buf_printf(names, "  --%s", option->name);
 }
 
 /* Returns the first row of the next group. */

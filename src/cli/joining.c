@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/own_host.h"
 #include "exchange/exchange.h"
 #include "io/sockets.h"
 #include "link/tls.h"
@@ -17,6 +18,7 @@
 /* A pod's name resolves about half a second after it starts, and the cluster's DNS remembers a
  * look-up that came too early for 30 s. */
 #define POD_NAME_DELAY_MS 1500
+#define MAX_LISTEN_JITTER_US 5000
 
 int64_t jr_heartbeat_timeout(const struct jr_options *options)
 {
@@ -129,6 +131,34 @@ static void take_placement(struct jr_situation *situation)
         joining->first_try_ms = POD_NAME_DELAY_MS;
 }
 
+static bool is_on_endpoints_host(struct jr_situation *situation)
+{
+    const char *host = situation->placement.coordinator_host;
+    struct jr_joining *joining = &situation->config.joining;
+    if (situation->options->is_host >= 0)
+        return situation->options->is_host;
+    if (jr_is_own_name(host))
+        return true;
+    usleep((useconds_t)joining->first_try_ms * 1000);
+    joining->first_try_ms = 0;
+    return jr_is_own_address(host);
+}
+
+/* Of the tasks on the endpoint's host, the one that gets the port leads. */
+static void try_to_lead(struct jr_situation *situation)
+{
+    struct jr_joining *joining = &situation->config.joining;
+    struct jr_error ignored; /* as a follower, the task will say what it finds at that port */
+    bool leads = is_on_endpoints_host(situation);
+    if (leads && listen_as_lead(joining, &ignored) < 0) {
+        /* Linux can refuse both of two sockets that begin to listen in the same instant. */
+        usleep((useconds_t)(jr_random() % MAX_LISTEN_JITTER_US));
+        leads = listen_as_lead(joining, &ignored) == 0;
+    }
+    situation->placement.lead = leads;
+    joining->takes_any_index = !leads;
+}
+
 static int meet(struct jr_situation *situation, struct jr_exchange_session *session, char **token,
                 struct jr_error *err)
 {
@@ -142,12 +172,10 @@ static int meet(struct jr_situation *situation, struct jr_exchange_session *sess
     else if (session == NULL &&
              jr_token_find(options->token_file, &situation->config.inherited, token, err) < 0)
         return -1;
-    if (placement->index_on_joining) {
-        jr_error_set(err, JR_EXIT_USAGE, "this task has no index");
-        return jr_error_hint(err, "give each task its --node-rank");
-    }
     take_placement(situation);
-    if (placement->lead && listen_as_lead(joining, err) < 0)
+    if (placement->index_on_joining)
+        try_to_lead(situation);
+    else if (placement->lead && listen_as_lead(joining, err) < 0)
         return -1;
     return session != NULL ? exchange_lead(session, joining, placement->lead, token, err) : 0;
 }

@@ -149,6 +149,11 @@ int jr_option_store(struct jr_options *options, const struct jr_option *option,
     }
 }
 
+static enum jr_command first_command_of(const struct jr_option *option)
+{
+    return (enum jr_command)(1 << (ffs(option->commands) - 1));
+}
+
 static int refuse(enum jr_command command, const char *arg, struct jr_span typed,
                   struct jr_error *err)
 {
@@ -165,7 +170,7 @@ static int refuse(enum jr_command command, const char *arg, struct jr_span typed
                              words[0] != '\0' ? " " : "");
     if (command == JR_COMMAND_RUN && elsewhere != NULL)
         return jr_error_hint(err, "it belongs to jaxrun %s; the script's own options go after it",
-                             jr_command_words(elsewhere->commands & -elsewhere->commands));
+                             jr_command_words(first_command_of(elsewhere)));
     if (command == JR_COMMAND_RUN)
         return jr_error_hint(err, "see jaxrun --help; the script's own options go after it");
     if (elsewhere != NULL)

@@ -92,9 +92,39 @@ static int check_seat(const struct jr_roster *roster, const struct jr_hello *hel
         roster->seats[hello->task].instance == hello->instance && hello->task != roster->lead;
     if (is_back || !jr_roster_is_seated(roster, hello->task))
         return 0;
+    if (hello->takes_any_index) {
+        jr_error_set(why, JR_EXIT_LOST, "all %d tasks have already joined", roster->tasks);
+        return jr_error_hint(why,
+                             "start as many as --nnodes says, and give each job its own --rdzv-id");
+    }
     jr_error_set(why, JR_EXIT_LOST, "a duplicate index: task %d has already joined, from %s",
                  hello->task, roster->hosts[hello->task]);
     return jr_error_hint(why, JR_DUPLICATE_HINT);
+}
+
+static int claim_to_seat(const struct jr_roster *roster, const struct jr_hello *hello, int task)
+{
+    enum { OF_THE_LEAD, TAKEN, FREE, ON_ITS_HOST, WISHED_FOR, ITS_OWN };
+    const char *host = roster->hosts[task];
+    if (task == roster->lead)
+        return OF_THE_LEAD;
+    if (roster->seats[task].instance == hello->instance)
+        return ITS_OWN;
+    if (jr_roster_is_seated(roster, task))
+        return TAKEN;
+    if (task == hello->task)
+        return WISHED_FOR;
+    return host != NULL && strcmp(host, hello->host) == 0 ? ON_ITS_HOST : FREE;
+}
+
+int jr_roster_choose_seat(const struct jr_roster *roster, const struct jr_hello *hello)
+{
+    int best = 0;
+    for (int task = 1; task < roster->tasks; task++) {
+        if (claim_to_seat(roster, hello, task) > claim_to_seat(roster, hello, best))
+            best = task;
+    }
+    return best;
 }
 
 enum jr_admission jr_roster_admit(struct jr_roster *roster, const struct jr_hello *hello,

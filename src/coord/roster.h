@@ -16,9 +16,10 @@ struct jr_hello {
     int task, tasks;
     int size; /* the job's ranks; -1 if that depends on the other tasks */
     int local_size;
-    uint64_t instance;   /* tells one process from another with the same index */
-    int64_t patience_ms; /* how much longer it would wait for the job to form */
-    int next_attempt;    /* above 0 if it has run ranks of this job */
+    uint64_t instance;    /* tells one process from another with the same index */
+    int64_t patience_ms;  /* how much longer it would wait for the job to form */
+    int next_attempt;     /* above 0 if it has run ranks of this job */
+    bool takes_any_index; /* so `task` is only the one that it would like */
 };
 
 enum jr_admission { JR_ADMITTED, JR_REFUSED, JR_NOT_NOW };
@@ -57,6 +58,10 @@ void jr_roster_free(struct jr_roster *roster);
 /* Whether a task belongs to the lead's job. */
 JR_CHECKED int jr_roster_check_job(const char *lead_id, int lead_tasks, const char *task_id,
                                    int task_tasks, struct jr_error *why);
+
+/* The index for a task that takes any: its own from before, else a lost task's on its host, else
+ * the first that is free. If none is, one that jr_roster_admit() will not give. */
+int jr_roster_choose_seat(const struct jr_roster *roster, const struct jr_hello *hello);
 
 enum jr_admission jr_roster_admit(struct jr_roster *roster, const struct jr_hello *hello,
                                   struct jr_error *why);

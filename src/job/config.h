@@ -21,6 +21,7 @@ struct jr_joining {
     int listener;                /* the lead's socket, or -1 */
     int listening_port;
     bool has_token;
+    bool takes_any_index; /* from the lead; until then `task` is 0 */
     int64_t join_timeout_ms, heartbeat_timeout_ms;
     int64_t first_try_ms;  /* how long to wait before looking for the lead */
     char **expected_hosts; /* by task; may be NULL, or hold NULLs. Only the list is owned */

@@ -1,8 +1,10 @@
 /* A task that is not the lead: it passes all on over its link, and decides only when that fails. */
 #include <signal.h>
+#include <stdio.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "job/live_line.h"
 #include "job/role.h"
 #include "link/client.h"
 #include "report/status.h"
@@ -18,6 +20,7 @@ struct follower {
     struct jr_link_client *client;
     enum phase phase;
     struct jr_timer *joining_timer, *end_timer;
+    struct jr_live_line *live_line;
     int64_t began, join_by;
     bool must_prepare; /* once the last attempt is cleared away */
     struct jr_prepare prepare;
@@ -30,9 +33,38 @@ struct follower {
     struct jr_error last_words; /* the message is empty if there are none */
 };
 
+/* "task 3", once it has an index. */
+static struct jr_short_text own_name(const struct jr_job_config *config)
+{
+    struct jr_short_text name = {"this task"};
+    if (!config->joining.takes_any_index || config->task > 0)
+        snprintf(name.text, sizeof name.text, "task %d", config->task);
+    return name;
+}
+
+static void describe_wait(void *ctx, struct jr_buf *text)
+{
+    const struct follower *follower = ctx;
+    JR_AUTO_FREE char *address = jr_lead_address_text(&follower->config->joining.lead);
+    if (follower->phase == SEEKING)
+        jr_buf_printf(text, "looking for the lead at %s: %s", address,
+                      jr_link_client_obstacle(follower->client));
+    else if (follower->phase == WELCOME)
+        jr_buf_printf(text, "joined as task %d of %d; waiting for the others",
+                      follower->config->task, follower->config->tasks);
+}
+
+/* On a console that all tasks share, the lead's line speaks for them. */
+static void show_wait(struct follower *follower)
+{
+    if (follower->live_line == NULL && !follower->config->joining.shares_console)
+        follower->live_line = jr_live_line_new(describe_wait, follower);
+}
+
 static void end(struct follower *follower, enum jr_outcome outcome, int status)
 {
     follower->phase = OVER;
+    jr_live_line_end(&follower->live_line);
     jr_link_client_free(follower->client);
     follower->client = NULL;
     jr_timer_set(follower->joining_timer, JR_NEVER);
@@ -104,13 +136,19 @@ static void send_fault(struct follower *follower)
                                                                   .failure = &failure}});
 }
 
-static void on_welcome(struct follower *follower)
+static bool on_welcome(struct follower *follower, int task)
 {
+    struct jr_job_config *config = follower->config;
+    if (config->joining.takes_any_index && (task == 0 || task >= config->tasks))
+        return false;
+    if (config->joining.takes_any_index)
+        config->task = task;
     follower->phase = WELCOME;
     follower->last_words.message[0] = '\0';
     jr_timer_set(follower->joining_timer, JR_NEVER);
     if (follower->config->fault.status != 0)
         send_fault(follower);
+    return true;
 }
 
 static void on_prepare(struct follower *follower, const struct jr_prepare *prepare)
@@ -121,6 +159,7 @@ static void on_prepare(struct follower *follower, const struct jr_prepare *prepa
     follower->phase = WELCOME;
     follower->prepare = (struct jr_prepare){prepare->run, prepare->attempt};
     follower->must_prepare = true;
+    show_wait(follower);
     jr_task_clear(follower->task, 0);
 }
 
@@ -146,6 +185,7 @@ static bool on_start(struct follower *follower, const struct jr_start *start)
         (config->size >= 0 && start->size != config->size))
         return false;
     follower->phase = STARTED;
+    jr_live_line_end(&follower->live_line);
     follower->may_restart = start->may_restart;
     jr_task_start_ranks(follower->task, start);
     return true;
@@ -169,8 +209,7 @@ static bool on_message(void *ctx, const struct jr_message *message)
     bool started = follower->phase == STARTED;
     switch (message->kind) {
     case JR_MESSAGE_WELCOME:
-        on_welcome(follower);
-        return true;
+        return on_welcome(follower, message->welcome.task);
     case JR_MESSAGE_PREPARE:
         on_prepare(follower, &message->prepare);
         return true;
@@ -204,7 +243,7 @@ static void on_refused(void *ctx, const struct jr_error *why)
     struct follower *follower = ctx;
     JR_AUTO_FREE char *address = jr_lead_address_text(&follower->config->joining.lead);
     JR_AUTO_FREE char *context =
-        jr_format("task %d was refused at %s", follower->config->task, address);
+        jr_format("%s was refused at %s", own_name(follower->config).text, address);
     follower->last_words = *why;
     jr_error_prefix(&follower->last_words, context);
     end(follower, JR_OUTCOME_FAILED, JR_EXIT_LOST);
@@ -277,8 +316,8 @@ static void on_joining_timer(void *ctx)
     }
     JR_AUTO_FREE char *address = jr_lead_address_text(&config->joining.lead);
     struct jr_error trouble;
-    jr_error_set(&trouble, JR_EXIT_LOST, "task %d on %s cannot reach the lead at %s after %s: %s",
-                 config->task, jr_task_hello(follower->task).host, address,
+    jr_error_set(&trouble, JR_EXIT_LOST, "%s on %s cannot reach the lead at %s after %s: %s",
+                 own_name(config).text, jr_task_hello(follower->task).host, address,
                  jr_duration_text(jr_loop_now() - follower->began).text,
                  jr_link_client_obstacle(follower->client));
     if (jr_loop_now() < follower->join_by) {
@@ -297,10 +336,13 @@ static void on_joining_timer(void *ctx)
 static void seek(struct follower *follower, int64_t delay_ms)
 {
     const struct jr_joining *joining = &follower->config->joining;
+    struct jr_hello hello = jr_task_hello(follower->task);
+    hello.takes_any_index = joining->takes_any_index;
     follower->phase = SEEKING;
+    show_wait(follower);
     follower->client = jr_link_client_new(
-        (struct jr_link_client_config){&joining->lead, jr_task_hello(follower->task),
-                                       joining->has_token, delay_ms, follower->join_by},
+        (struct jr_link_client_config){&joining->lead, hello, joining->has_token, delay_ms,
+                                       follower->join_by},
         (struct jr_link_client_hooks){follower, on_message, on_refused, on_lost});
     int64_t first = follower->config->fault.status ? JR_FAULT_PATIENCE_MS : JR_FIRST_REMINDER_MS;
     jr_timer_set(follower->joining_timer, JR_MIN(jr_loop_now() + first, follower->join_by));
@@ -327,7 +369,7 @@ static void on_query(void *ctx, uint64_t id, enum jr_query query)
     bool seeks = follower->phase == SEEKING;
     JR_AUTO_FREE char *address = jr_lead_address_text(&config->joining.lead);
     JR_AUTO_FREE char *note =
-        jr_format("task %d cannot reach the lead at %s: %s", config->task, address,
+        jr_format("%s cannot reach the lead at %s: %s", own_name(config).text, address,
                   seeks ? jr_link_client_obstacle(follower->client) : "their link has closed");
     int attempt = JR_MAX(jr_task_hello(follower->task).next_attempt - 1, 0);
     struct jr_status status = {{config->job_id, config->size, config->tasks, NULL, attempt},
@@ -357,6 +399,7 @@ static void free_follower(void *ctx)
 {
     struct follower *follower = ctx;
     jr_link_client_free(follower->client);
+    jr_live_line_end(&follower->live_line);
     jr_timer_free(follower->joining_timer);
     jr_timer_free(follower->end_timer);
     free(follower);

@@ -17,6 +17,7 @@ void jr_joining_stop(struct jr_lead *lead)
 {
     jr_timer_free(lead->joining_timer);
     jr_dialer_free(lead->twin_search);
+    jr_live_line_end(&lead->live_line);
     lead->joining_timer = NULL;
     lead->twin_search = NULL;
 }
@@ -113,6 +114,14 @@ static int describe_missing(const struct jr_lead *lead, struct jr_buf *count, st
     return first;
 }
 
+static void describe_wait(void *ctx, struct jr_buf *text)
+{
+    JR_AUTO_BUF struct jr_buf count = {0};
+    JR_AUTO_BUF struct jr_buf who = {0};
+    if (describe_missing(ctx, &count, &who) >= 0)
+        jr_buf_printf(text, "waiting for %s: %s", count.data, who.data);
+}
+
 static char *where_to_reach(const struct jr_lead *lead)
 {
     const struct jr_strings *names = &lead->config->joining.lead.hosts;
@@ -184,9 +193,11 @@ void jr_joining_get_ready(struct jr_lead *lead)
     jr_joining_ready(lead, lead->config->task, jr_task_stock_port(lead->task));
 }
 
-enum jr_admission jr_joining_admit(void *ctx, const struct jr_hello *hello, struct jr_error *why)
+enum jr_admission jr_joining_admit(void *ctx, struct jr_hello *hello, struct jr_error *why)
 {
     struct jr_lead *lead = ctx;
+    if (hello->takes_any_index)
+        hello->task = jr_roster_choose_seat(&lead->roster, hello);
     enum jr_admission admission = jr_roster_admit(&lead->roster, hello, why);
     if (admission != JR_ADMITTED || lead->joining_timer == NULL)
         return admission;
@@ -294,6 +305,8 @@ static void begin_waiting(struct jr_lead *lead)
     lead->join_by = lead->began + lead->config->joining.join_timeout_ms;
     lead->remind_at = lead->began + JR_FIRST_REMINDER_MS;
     lead->joining_timer = jr_timer_new(on_timer, lead);
+    if (lead->server != NULL)
+        lead->live_line = jr_live_line_new(describe_wait, lead);
     proceed(lead);
 }
 

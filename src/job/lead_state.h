@@ -3,6 +3,7 @@
 
 #include "coord/backoff.h"
 #include "coord/coordinator.h"
+#include "job/live_line.h"
 #include "job/role.h"
 #include "link/server.h"
 #include "report/report.h"
@@ -24,6 +25,7 @@ struct jr_lead {
 
     /* Until an attempt starts. */
     struct jr_timer *joining_timer;
+    struct jr_live_line *live_line;
     int64_t join_by, remind_at, start_at;
     bool is_prepared;
     int stock_port;
@@ -72,7 +74,7 @@ void jr_joining_begin(struct jr_lead *lead);
 void jr_joining_begin_again(struct jr_lead *lead);
 void jr_joining_stop(struct jr_lead *lead);
 void jr_joining_cancel(struct jr_lead *lead, int signo);
-enum jr_admission jr_joining_admit(void *ctx, const struct jr_hello *hello, struct jr_error *why);
+enum jr_admission jr_joining_admit(void *ctx, struct jr_hello *hello, struct jr_error *why);
 void jr_joining_welcomed(void *ctx, int task);
 void jr_joining_link_lost(struct jr_lead *lead, int task, const char *why);
 /* Prepares the lead's own task. */

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "ranks/console.h"
+#include "io/loop.h"
 
 #define FIRST_DRAW_MS 1000
 #define REDRAW_MS 200
@@ -52,7 +52,7 @@ static void draw(void *ctx)
         jr_buf_printf(&text, "jaxrun: %d:%02d %s", seconds / 60, seconds % 60, what.data);
         fit_to_terminal(&text);
     }
-    jr_console_set_live_line(jr_buf_text(&text));
+    jr_log_live(jr_buf_text(&text));
 }
 
 struct jr_live_line *jr_live_line_new(jr_describe_fn *describe, void *ctx)
@@ -70,7 +70,7 @@ void jr_live_line_end(struct jr_live_line **line)
     if (*line == NULL)
         return;
     if (!is_in_background())
-        jr_console_set_live_line("");
+        jr_log_live("");
     jr_timer_free((*line)->timer);
     free(*line);
     *line = NULL;

@@ -36,6 +36,7 @@ static void code_hello(struct jr_coder *coder, struct jr_hello *hello)
     JR_CODE_64(coder, hello->instance);
     JR_CODE(coder, hello->patience_ms, 0, MAX_DURATION_MS);
     JR_CODE(coder, hello->next_attempt, 0, JR_MAX_RESTARTS);
+    JR_CODE_BOOL(coder, hello->takes_any_index);
 }
 
 static void code_claim(struct jr_coder *coder, struct jr_claim *claim)
@@ -251,6 +252,7 @@ static void code_message(struct jr_coder *coder, struct jr_decoded_message *whol
         break;
     case JR_MESSAGE_WELCOME:
         JR_CODE(coder, message->welcome.heartbeat_timeout_ms, 1, MAX_DURATION_MS);
+        JR_CODE(coder, message->welcome.task, 0, INT32_MAX);
         break;
     case JR_MESSAGE_REFUSAL:
         JR_CODE_BOOL(coder, message->refusal.is_final);

@@ -13,7 +13,7 @@
 #include "coord/roster.h"
 
 /* Raise it with any change to the messages, the greeting or the briefing. */
-#define JR_LINK_PROTOCOL 2
+#define JR_LINK_PROTOCOL 3
 
 /* Above JAX's own largest message, so that only a directory's listing can pass it. */
 #define JR_MAX_LINK_MESSAGE (1024 * JR_MIB)
@@ -37,6 +37,7 @@ enum jr_message_kind {
 
 struct jr_welcome {
     int64_t heartbeat_timeout_ms;
+    int task; /* the index under which the task has joined */
 };
 
 struct jr_prepare {

@@ -68,7 +68,7 @@ static void on_closed(void *ctx, bool wrong_token, const char *why)
         server->hooks.lost(server->hooks.ctx, task, why);
 }
 
-static void on_hello(struct peer *peer, const struct jr_hello *hello)
+static void on_hello(struct peer *peer, struct jr_hello *hello)
 {
     struct jr_link_server *server = peer->server;
     struct jr_error why;
@@ -88,8 +88,10 @@ static void on_hello(struct peer *peer, const struct jr_hello *hello)
     server->by_task[hello->task] = peer;
     server->task_count++;
     jr_channel_keep_alive(peer->channel, server->welcome.heartbeat_timeout_ms);
-    jr_channel_send(peer->channel,
-                    &(struct jr_message){JR_MESSAGE_WELCOME, .welcome = server->welcome});
+    jr_channel_send(
+        peer->channel,
+        &(struct jr_message){JR_MESSAGE_WELCOME,
+                             .welcome = {server->welcome.heartbeat_timeout_ms, hello->task}});
     server->hooks.welcomed(server->hooks.ctx, hello->task);
 }
 

@@ -12,7 +12,8 @@
 struct jr_link_server_hooks {
     void *ctx;
     /* Fills `why` unless it admits the task. The task's earlier link, if any, is then dropped. */
-    enum jr_admission (*admit)(void *ctx, const struct jr_hello *hello, struct jr_error *why);
+    /* Fills in the index of a task that takes any. */
+    enum jr_admission (*admit)(void *ctx, struct jr_hello *hello, struct jr_error *why);
     /* False if the message is out of place, which loses the task. */
     bool (*received)(void *ctx, int task, struct jr_message *message);
     void (*lost)(void *ctx, int task, const char *why);

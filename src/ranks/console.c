@@ -35,8 +35,6 @@ struct outlets {
     void *ctx;
 };
 
-static struct outlets *current;
-
 static void on_writer_changed(void *ctx)
 {
     struct outlets *outlets = ctx;
@@ -53,6 +51,18 @@ static void on_writer_changed(void *ctx)
 static void on_log(void *ctx, const char *line, size_t len)
 {
     jr_console_write(ctx, JR_STDERR, ctx, (struct jr_span){line, len});
+}
+
+static void draw_live_line(void *ctx, const char *text, size_t len)
+{
+    struct outlets *outlets = ((struct jr_console *)ctx)->outlets;
+    struct device *device = outlets->device_of[JR_STDERR];
+    if (len == 0 ? !outlets->shows_live_line
+                 : device->position != JR_LINE_START || jr_writer_full(device->writer))
+        return;
+    JR_AUTO_FREE char *drawing = jr_format("\r%.*s" ERASE_TO_END_OF_LINE, (int)len, text);
+    jr_writer_add(device->writer, &outlets->sinks[JR_STDERR], jr_span_of(drawing));
+    outlets->shows_live_line = len > 0;
 }
 
 static bool outputs_are_one_file(void)
@@ -82,7 +92,7 @@ struct jr_console *jr_console_new(jr_callback *changed, void *ctx)
         }
     }
     jr_log_set_sink(on_log, outlets->views);
-    current = outlets;
+    jr_log_set_live_sink(draw_live_line);
     return outlets->views;
 }
 
@@ -92,7 +102,7 @@ void jr_console_free(struct jr_console *console)
         return;
     struct outlets *outlets = console->outlets;
     jr_log_set_sink(NULL, NULL);
-    current = NULL;
+    jr_log_set_live_sink(NULL);
     for (int channel = 0; channel < JR_CHANNELS; channel++)
         jr_writer_free(outlets->devices[channel].writer);
     free(outlets);
@@ -120,26 +130,13 @@ static const char *separator(const struct jr_console *console, const struct devi
     return device->is_terminal ? ERASE_TO_END_OF_LINE : "";
 }
 
-void jr_console_set_live_line(const char *text)
-{
-    if (current == NULL)
-        return;
-    struct device *device = current->device_of[JR_STDERR];
-    bool has_room = device->position == JR_LINE_START && !jr_writer_full(device->writer);
-    if (text[0] != '\0' ? !has_room : !current->shows_live_line)
-        return;
-    JR_AUTO_FREE char *drawing = jr_format("\r%s" ERASE_TO_END_OF_LINE, text);
-    jr_writer_add(device->writer, &current->sinks[JR_STDERR], jr_span_of(drawing));
-    current->shows_live_line = text[0] != '\0';
-}
-
 void jr_console_write(struct jr_console *console, enum jr_channel channel, const void *author,
                       struct jr_span text)
 {
     struct device *device = device_of(console, channel);
     if (text.len == 0 || device == NULL)
         return;
-    jr_console_set_live_line("");
+    draw_live_line(console, "", 0);
     struct jr_sink *sink = &console->outlets->sinks[channel];
     jr_writer_add(device->writer, sink, jr_span_of(separator(console, device, author)));
     jr_writer_add(device->writer, sink, text);

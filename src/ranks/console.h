@@ -1,5 +1,5 @@
 /* jaxrun's stdout and stderr, shared by the ranks' output and its own messages. While it exists,
- * jr_log() goes through it. */
+ * jr_log() and jr_log_live() go through it. */
 #pragma once
 
 #include "io/writer.h"
@@ -24,10 +24,6 @@ void jr_console_write(struct jr_console *console, enum jr_channel channel, const
 /* Where that author's next text would begin. */
 enum jr_position jr_console_position(struct jr_console *console, enum jr_channel channel,
                                      const void *author);
-
-/* Draws `text` in place on stderr, which must be a terminal; "" erases it, as any other output
- * does. Like jr_log(), it goes through the one console that exists. */
-void jr_console_set_live_line(const char *text);
 
 bool jr_console_is_terminal(struct jr_console *console, enum jr_channel channel);
 bool jr_console_full(struct jr_console *console, enum jr_channel channel);

@@ -9,6 +9,7 @@ import termios
 
 import pytest
 from support.jobs import PATIENCE, PROGRAM
+from support.tasks import TOKEN, Tasks
 
 COMMANDS = ["", "env", "check", "status", "stacks", "serve"]
 COMMANDS += [f"submit {engine}" for engine in ("slurm", "k8s", "ray", "tpu")]
@@ -187,7 +188,10 @@ def test_no_colour_in_a_pipe(jaxrun):
     assert job.said and "\x1b" not in job.err
 
 
-ERASED = "\r\x1b[K"
+def left_on(screen):
+    """The lines that stand once the program has ended."""
+    lines = screen.wait().text.split("\r\n")
+    return [line.rpartition("\r\x1b[K")[2] for line in lines]
 
 
 def test_a_live_line_while_files_copy(jaxrun):
@@ -207,4 +211,32 @@ def test_a_live_line_while_files_copy(jaxrun):
     screen = Screen(jaxrun, PROGRAM, *args, env=env)
     screen.expect(r"\rjaxrun: \d+:\d\d copying files to localhost")
     gate.write_text("")
-    assert screen.wait().text.endswith(f"{ERASED}ran\r\n") and screen.job.status == 0, screen.text
+    assert left_on(screen) == ["ran", ""] and screen.job.status == 0, screen.text
+
+
+def on_screen(jaxrun, tasks, task, *args, env=None, **options):
+    place = ("-N", tasks.count, "--node-rank", task, "--coordinator", tasks.coordinator)
+    env = {"JAXRUN_TOKEN": TOKEN} | (env or {})
+    return Screen(jaxrun, PROGRAM, *place, *args, env=env, **options)
+
+
+def test_live_lines_while_tasks_join_leave_no_trace(jaxrun):
+    tasks, echo = Tasks(jaxrun, 5), ("--", "echo", "ran")
+    piped = tasks.start(3, *echo, env={"TERM": "xterm"})
+    dumb = on_screen(jaxrun, tasks, 4, *echo, env={"TERM": "dumb"})
+    follower = on_screen(jaxrun, tasks, 1, *echo)
+    follower.expect(r"\rjaxrun: \d+:\d\d looking for the lead at 127.0.0.1:\d+: Connection refused")
+    lead = on_screen(jaxrun, tasks, 0, *echo)
+    lead.expect("waiting for 1 of 5 tasks: task 2\x1b")
+    follower.expect("joined as task 1 of 5")
+    tasks.start(2, *echo)
+    for rank, screen in enumerate([lead, follower]):
+        assert left_on(screen)[-2:] == [f"[{rank}] ran", ""], screen.text
+    assert "\x1b" not in dumb.wait().text + piped.wait().err
+
+
+def test_a_live_line_fits_the_terminal_and_makes_way_for_a_message(jaxrun):
+    screen = on_screen(jaxrun, Tasks(jaxrun, 2), 0, "--", "true", env={"NO_COLOR": "1"}, columns=25)
+    assert len(screen.expect(r"\r(jaxrun: \d[^\x1b]*)\x1b")[1]) == 24
+    screen.type("\x03")
+    assert left_on(screen)[-2].removeprefix("^C").startswith("jaxrun: received SIGINT"), screen.text

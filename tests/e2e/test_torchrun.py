@@ -1,7 +1,9 @@
 """Command lines written for torchrun: each flag works, or is refused with advice."""
 
 import json
+import os
 import re
+import signal
 
 import pytest
 from support import machines
@@ -9,6 +11,7 @@ from support.jobs import PSUM, ROOT
 from support.tasks import TOKEN, free_port, psum_hosts, statuses
 
 BOTH_STREAMS = ("--no-python", "sh", "-c", "echo out$JAXRUN_RANK; echo err$JAXRUN_RANK >&2")
+SAYS_RANK = ("--no-python", "printenv", "JAXRUN_RANK")
 SRUN = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_PROCID": "1", "SLURM_LOCALID": "0"}
 SRUN |= {"SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NODELIST": "node[1-2]"}
 TASK_1 = "--nnodes 2 --node-rank 1"
@@ -192,6 +195,14 @@ def test_a_rank_for_each_device_or_core(jaxrun, host, word, env, expected):
     assert (found["platform"], len(found["ranks"])) == expected
 
 
+def test_variables_reach_the_tasks_that_jaxrun_starts(jaxrun):
+    ssh = '#!/bin/sh\nunset PET_NPROC_PER_NODE\nfor command; do :; done\nexec sh -c "$command"\n'
+    (jaxrun.folder / jaxrun.script(ssh, "bin/ssh")).chmod(0o755)
+    env = pet("NPROC_PER_NODE=2 NNODES=5") | {"PATH": f"{jaxrun.folder}/bin:{jaxrun.env['PATH']}"}
+    job = jaxrun.ok("--hosts", "localhost", "--", "printenv", "JAXRUN_SIZE", env=env)
+    assert sorted(job.out.splitlines()) == ["[0] 2", "[1] 2"]
+
+
 def test_options_may_come_between_m_and_the_module(jaxrun):
     jaxrun.script("import sys; print(sys.argv[1:])")
     assert jaxrun.ok("-m", "--nproc-per-node", 2, "main", "-n").out.count("['-n']") == 2
@@ -273,9 +284,73 @@ def test_join_timeout_from_rdzv_conf(jaxrun):
     assert job.status == 125 and "did not join" in job.err and "x has no effect" in job.err, job
 
 
-def test_the_static_form_runs_jax(jaxrun):
+def test_the_static_form(jaxrun):
     line = f"--nnodes=2 --nproc_per_node=1 --master_addr=127.0.0.1 --master_port={free_port()}"
     env = {"JAXRUN_TOKEN": TOKEN}
-    jobs = [jaxrun.start(*line.split(), f"--node_rank={i}", PSUM, env=env) for i in range(2)]
+    jobs = [jaxrun.start(*line.split(), f"--node_rank={i}", *SAYS_RANK, env=env) for i in range(2)]
+    assert [job.wait().out for job in jobs] == ["[0] 0\n", "[1] 1\n"]
+
+
+class C10d:
+    """Starts tasks that all have the same command line."""
+
+    def __init__(self, jaxrun, tasks, *args, host="127.0.0.1"):
+        line = f"--nnodes {tasks} --rdzv-backend c10d --rdzv-endpoint {host}:{free_port()}"
+        self.jaxrun, self.args = jaxrun, [*line.split(), "--rdzv-id", "j", *args]
+
+    def start(self, *options, token=TOKEN):
+        return self.jaxrun.start(*options, *self.args, env={"JAXRUN_TOKEN": token})
+
+
+SAYS_AND_WAITS = "echo task $GROUP_RANK in $JAXRUN_ATTEMPT under $PPID; exec sleep 1000"
+WAITER = ("--torch-env", "--no-python", "sh", "-c", SAYS_AND_WAITS)
+
+
+def index_in(job, attempt):
+    return int(job.expect(rf"task (\d+) in {attempt} ")[0])
+
+
+def test_c10d_runs_jax(jaxrun):
+    c10d = C10d(jaxrun, 2, PSUM, host="localhost")
+    jobs = [c10d.start(), c10d.start()]
     assert statuses(jobs) == [0, 0]
     assert all(psum_hosts(jobs[0].out + jobs[1].out, 2))
+
+
+def test_c10d_numbers_each_rank_once(jaxrun):
+    c10d = C10d(jaxrun, 8, "--nproc-per-node", 2, "--tag", "never", *SAYS_RANK)
+    jobs = [c10d.start() for _ in range(8)]
+    assert statuses(jobs) == [0] * 8 and not any(job.err for job in jobs), jobs
+    assert sorted(int(rank) for job in jobs for rank in job.out.split()) == list(range(16))
+
+
+def test_c10d_with_is_host(jaxrun):
+    c10d = C10d(jaxrun, 2, *SAYS_RANK)
+    first, second = c10d.start("--rdzv-conf=is_host=0"), c10d.start("--rdzv-conf=is_host=1")
+    assert (first.wait().out, second.wait().out) == ("[1] 1\n", "[0] 0\n")
+
+
+def test_c10d_names_no_index_that_it_does_not_have(jaxrun):
+    job = C10d(jaxrun, 2, *SAYS_RANK).start("--rdzv-conf=is_host=0,join_timeout=0.2").wait()
+    assert job.status == 125 and re.match("this task on .* cannot reach the lead", job.said[0]), job
+
+
+def test_c10d_refuses_a_wrong_token_and_a_task_too_many(jaxrun):
+    c10d = C10d(jaxrun, 2, *WAITER)
+    lead = c10d.start("--log-level=debug")
+    lead.expect("listening for the other tasks")
+    stranger = c10d.start(token="another " + TOKEN).wait()
+    assert stranger.status == 125 and "token" in stranger.err, stranger
+    assert index_in(c10d.start(), 0) == 1
+    extra = c10d.start().wait()
+    assert extra.status == 125 and "all 2 tasks have already joined" in extra.err, extra
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_c10d_gives_a_replacement_the_lost_index(jaxrun, lost):
+    c10d = C10d(jaxrun, 4, "--max-restarts", 1, *WAITER)
+    jobs = sorted([c10d.start() for _ in range(4)], key=lambda job: index_in(job, 0))
+    os.kill(int(jobs[lost].expect(r"under (\d+)\n")[0]), signal.SIGKILL)
+    jobs[lost].wait()
+    jobs[lost] = c10d.start()
+    assert [index_in(job, 1) for job in jobs] == [0, 1, 2, 3]

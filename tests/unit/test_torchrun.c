@@ -84,7 +84,8 @@ static void one_slip_in_a_long_name_is_recognised(void **state)
             continue;
         JR_AUTO_FREE char *typed = jr_strdup(option->name);
         typed[draw(&seed, (int)strlen(typed))] = 'Q';
-        const struct jr_option *meant = jr_suggest_option(option->commands, jr_span_of(typed));
+        const struct jr_option *meant =
+            jr_suggest_option((enum jr_command)option->commands, jr_span_of(typed));
         assert_non_null(meant);
         assert_string_equal(meant->name, option->name);
     }
