@@ -236,6 +236,12 @@ def test_initialize_says_why_it_cannot_join(jaxrun, env, source, message):
     assert message in job.err.partition("jaxrun.Error: ")[2], job
 
 
+def test_the_manuals_example_runs_with_and_without_jaxrun(jaxrun):
+    example = (ROOT / "docs/python.md").read_text().split("```")[1].removeprefix("python")
+    assert output(jaxrun, example) == "rank 0 of 1 sees 4 devices\n"
+    assert jaxrun.ok("-n", 2, jaxrun.script(example)).out.count("of 2 sees 8 devices") == 2
+
+
 def test_initialize_refuses_init_off(jaxrun):
     job = jaxrun.run("--init", "off", jaxrun.script("import jaxrun; jaxrun.initialize()"))
     assert "use --init explicit" in job.err
