@@ -13,6 +13,10 @@ JAXRUN = os.environ.get("JAXRUN_UNDER_TEST", str(BUILD / "jaxrun"))
 MPICH = "mpiexec.mpich"
 
 
+def rounds(default: int) -> int:
+    return int(os.environ.get("BENCH_ROUNDS", default))
+
+
 def print_row(*cells: object) -> None:
     print(f"{cells[0]!s:<34}" + "".join(f"{cell!s:>14}" for cell in cells[1:]), flush=True)
 

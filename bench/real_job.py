@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from common import JAXRUN, print_heading, print_ratio, reserved_port
+from common import JAXRUN, print_heading, print_ratio, reserved_port, rounds
 
 STEPPING = [sys.executable, str(Path(__file__).with_name("stepping.py"))]
 RANKS = 4
 STEPS = 1000
-ROUNDS = 15
+ROUNDS = rounds(15)
 TARGET = 1.0
 PATIENCE_SECONDS = 120
 SHELL_LOOP = f'for rank in {" ".join(map(str, range(RANKS)))}; do "$@" $rank & done; wait'

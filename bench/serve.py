@@ -10,12 +10,21 @@ import sys
 import time
 from pathlib import Path
 
-from common import BUILD, JAXRUN, print_heading, print_ratio, print_row, proc_number, verdict
+from common import (
+    BUILD,
+    JAXRUN,
+    print_heading,
+    print_ratio,
+    print_row,
+    proc_number,
+    rounds,
+    verdict,
+)
 
 LOAD = str(BUILD / "bench/load/load")
 STOCK = [sys.executable, str(Path(__file__).with_name("stock_service.py"))]
 NATIVE = [JAXRUN, "serve", "--listen", "127.0.0.1:0", "-n"]
-ROUNDS = 5
+ROUNDS = rounds(5)
 CPU_TARGET = 0.25
 MEMORY_TARGET = 0.2
 PATIENCE_SECONDS = 120

@@ -5,12 +5,12 @@ import subprocess
 import tempfile
 import time
 
-from common import JAXRUN, MPICH, print_heading, print_ratio
+from common import JAXRUN, MPICH, print_heading, print_ratio, rounds
 
 RANKS = 4
 LINES_PER_RANK = 250_000
 LINE_BYTES = 100
-ROUNDS = 9
+ROUNDS = rounds(9)
 TARGET = 0.25
 
 
