@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support import manual
 from support.jobs import PROGRAM, PSUM, Processes
 from support.tasks import NODES, WAITER, Tasks, psum_hosts, statuses, waiters
 
@@ -167,3 +169,11 @@ def test_check_shows_a_row_for_each_host(jaxrun, tasks):
     assert (
         "warning on node2, node3: the compilation cache /dev/shm/cache is not shared" in jobs[0].out
     )
+
+
+@manual.each_command("each host")
+def test_the_manuals_command(jaxrun, command):
+    count = int(re.search(r"(?:-N|--nnodes) (\d)", command)[1])
+    lines = [command.replace("--node-rank 0", f"--node-rank {task}") for task in range(count)]
+    jobs = [manual.start(jaxrun, line, "on", host) for line, host in zip(lines, NODES, strict=False)]
+    assert statuses(jobs) == [0] * count and "trained as rank 0" in jobs[0].out, jobs

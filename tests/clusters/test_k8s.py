@@ -4,7 +4,8 @@ import json
 import subprocess
 import sys
 
-from support.jobs import PROGRAM, PSUM
+from support import manual
+from support.jobs import PROGRAM, PSUM, ROOT
 from support.tasks import TOKEN, psum_hosts
 
 PATIENCE = "170s"
@@ -106,3 +107,14 @@ def test_a_deleted_pod_makes_every_rank_save(jaxrun):
     job.wait("condition=Failed")
     assert len(list(jaxrun.folder.glob("saved-*"))) == 3
     assert [ending["exitCode"] for ending in job.endings()] == [143, 143]
+
+
+def test_the_manuals_job(jaxrun):
+    page = ROOT / "docs/kubernetes.md"
+    (command,) = manual.commands_in(page)
+    manual.check(jaxrun, command)
+    manifest = manual.blocks(page, "yaml")[0].replace("[jaxrun,", f"[{PROGRAM}, --python, {sys.executable},")
+    place = f"testbed/host:local\n        workingDir: {jaxrun.folder}"
+    kubectl("apply", "-f", "-", input=manifest.replace("IMAGE", place))
+    kubectl("wait", "job/train", "--for", "condition=Complete", "--timeout", PATIENCE)
+    assert kubectl("logs", "-l", "job-name=train").count("trained as rank") == 3

@@ -4,6 +4,7 @@ import os
 import sys
 
 import pytest
+from support import manual
 from support.jobs import PROGRAM, PSUM, ROOT
 from support.tasks import psum_hosts
 
@@ -42,3 +43,8 @@ def test_the_summary_and_the_report_outlive_mpiruns_kill(jaxrun, launcher):
     job = jaxrun.spawn(*LAUNCHERS[launcher], *JAXRUN, "--log-dir", "logs", script).wait()
     assert job.status == 7 and job.err.count("rank 3 on node3") == 1, job
     assert jaxrun.report()["first_failure"]["rank"] == 3
+
+
+@manual.each_command("mpi")
+def test_the_manuals_command(jaxrun, command):
+    manual.check(jaxrun, command)

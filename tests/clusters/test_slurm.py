@@ -6,6 +6,7 @@ import shlex
 import signal
 
 import pytest
+from support import manual
 from support.jobs import PROGRAM, PSUM, Processes
 from support.tasks import NODES, TOKEN, WAITER, psum_hosts, waiters
 
@@ -136,3 +137,8 @@ def test_a_batch_scripts_tasks_get_all_the_jobs_gpus(jaxrun, request_):
     assert status == 0 and gpus_by_rank(out) == [
         f"{host} {gpu}" for host in NODES[:2] for gpu in range(4)
     ], out
+
+
+@manual.each_command("slurm")
+def test_the_manuals_command(jaxrun, command):
+    manual.check(jaxrun, command, env=WITH_TOKEN)

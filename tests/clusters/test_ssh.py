@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support import manual
 from support.jobs import PROGRAM, PSUM, Processes
 from support.tasks import NODES, WAITER, psum_hosts, waiters
 
@@ -316,3 +317,8 @@ def test_an_allocations_shell(jaxrun, starter):
     assert len((jaxrun.folder / "calls").read_text()) >= 2 and not list(
         jaxrun.folder.glob(".cache/jaxrun/*")
     )
+
+
+@manual.each_command("ssh")
+def test_the_manuals_command(jaxrun, command):
+    manual.check(jaxrun, command)

@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import training
+from support import manual, training
 from support.submitting import PATIENCE, SAVER, EveryEngine
 
 IMAGE = "testbed/host:local"
@@ -161,3 +161,8 @@ class TestKubernetes(EveryEngine):
         ended = kubectl("get", "pods", "-l", "job-name=gone", codes).split()
         assert sorted(ended) == ["0"] * 3 + ["143"] * 2
         assert training.parameters(job.out) == training.undisturbed(jaxrun, 3, 40) != []
+
+
+@manual.each_command("k8s")
+def test_the_manuals_command(jaxrun, command):
+    manual.check(jaxrun, command)

@@ -6,6 +6,7 @@ import signal
 import urllib.request
 import zipfile
 
+from support import manual
 from support.submitting import PATIENCE, SAVER, EveryEngine
 
 SLICES = ("--slice", "slice0", "--slice", "slice1")
@@ -81,3 +82,8 @@ class TestRay(EveryEngine):
         job = jaxrun.spawn("sh", jaxrun.script(text, "job.sh"), env=self.env).wait()
         assert job.status == 0, job
         self.shell(jaxrun, "ray job logs -f hand-1").expect(r"\[1\] by hand", patience=PATIENCE)
+
+
+@manual.each_command("ray")
+def test_the_manuals_command(jaxrun, command):
+    manual.check(jaxrun, command, env=TestRay().env)

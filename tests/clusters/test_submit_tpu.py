@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support import manual
 from support.jobs import ROOT
 from support.submitting import EveryEngine, command_lines
 
@@ -92,3 +93,8 @@ class TestTpu(EveryEngine):
         job = jaxrun.spawn("sh", jaxrun.script(text, "job.sh")).wait()
         assert job.status == 0, job
         reader.expect("ran", 4)
+
+
+@manual.each_command("tpu")
+def test_the_manuals_command(jaxrun, command):
+    manual.check(jaxrun, command)
