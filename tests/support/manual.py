@@ -26,6 +26,7 @@ PLACES = [
 # From the examples' clusters to the testbeds'.
 REPLACEMENTS = [
     (r"a,b,c", "node1,node2,node3"),
+    (r"--hosts|--hostfile", r"--env JAX_PLATFORMS --env GCE_METADATA_IP \g<0>"),
     (r"--coordinator a\b", "--coordinator node1"),
     (r"--nproc-per-node gpu", "--nproc-per-node 1"),
     (r"(-N|--nodes) (4|16)\b", r"\1 2"),
@@ -34,7 +35,7 @@ REPLACEMENTS = [
     (r"--image \w+", "--image testbed/host:local --working-dir $PWD"),
     (r"http://HEAD:8265", "$RAY_ADDRESS"),
     (r"--pip '\S+'", ""),
-    (r"--tpu NAME --zone ZONE", "--tpu node1,node2 --zone here"),
+    (r"--tpu NAME --zone ZONE", "--tpu slice-a --zone here"),
     (r"~/venv", str(ROOT / ".venv")),
     (r"^mpirun", "mpirun.openmpi"),
     (r"^mpiexec", "mpiexec.mpich"),
