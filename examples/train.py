@@ -30,9 +30,13 @@ class Checkpoints:
         import orbax.checkpoint as ocp
 
         self._args = ocp.args
-        # A killed attempt may leave a save half written, which must be neither read nor in the way.
         options = ocp.CheckpointManagerOptions(
-            save_interval_steps=every, max_to_keep=2, cleanup_tmp_directories=True
+            save_interval_steps=every,
+            max_to_keep=2,
+            # A killed attempt may leave a save half written, which must not be in the way.
+            cleanup_tmp_directories=True,
+            # A save in the background can make a lone process miss its preemption.
+            enable_async_checkpointing=False,
         )
         self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
 
@@ -46,8 +50,6 @@ class Checkpoints:
         """Saves if it is time to. True if the job is preempted, at the same step in every rank."""
         is_preempted: bool = self._manager.reached_preemption(step)
         self._manager.save(step, args=self._args.StandardSave(params), force=is_last)
-        if is_preempted or is_last:
-            self._manager.wait_until_finished()
         return is_preempted
 
 

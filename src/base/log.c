@@ -57,6 +57,14 @@ void jr_log_colour_on_terminal(void)
     has_colour = (refusal == NULL || refusal[0] == '\0') && jr_log_is_on_terminal();
 }
 
+void jr_log_verbatim(const char *line)
+{
+    if (current_sink != NULL)
+        current_sink(sink_ctx, line, strlen(line));
+    else
+        jr_write_all(STDERR_FILENO, line, strlen(line));
+}
+
 static void write_line(const char *prefix, const char *colour, bool is_error, const char *text)
 {
     JR_AUTO_BUF struct jr_buf line = {0};
@@ -73,10 +81,7 @@ static void write_line(const char *prefix, const char *colour, bool is_error, co
         JR_AUTO_FREE char *plain = jr_buf_take(&line);
         jr_buf_printf(&line, "%s%s" PLAIN "%s", colour, prefix, plain + strlen(prefix));
     }
-    if (current_sink != NULL)
-        current_sink(sink_ctx, line.data, line.len);
-    else
-        jr_write_all(STDERR_FILENO, line.data, line.len);
+    jr_log_verbatim(line.data);
 }
 
 void jr_log(enum jr_log_level level, const char *format, ...)

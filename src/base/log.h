@@ -28,5 +28,7 @@ void jr_log_copy_errors_to(const char *path);
 void jr_log(enum jr_log_level level, const char *format, ...) JR_PRINTF(2, 3);
 /* What is neither an error nor a warning, but shows by default, such as a submitted job's id. */
 void jr_log_news(const char *text);
+/* A whole line, for another jaxrun to read. */
+void jr_log_verbatim(const char *line);
 /* Draws `text` in place on stderr, which must be a terminal. "" erases it, as any output does. */
 void jr_log_live(const char *text);

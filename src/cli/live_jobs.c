@@ -32,10 +32,13 @@ struct tasks {
     size_t count;
 };
 
+/* By the real path, since TMPDIR may end in a slash or be a link. */
 static void add_once(struct jr_strings *paths, const char *path)
 {
-    for (size_t i = 0; i < paths->count; i++) {
-        if (strcmp(paths->items[i], path) == 0)
+    JR_AUTO_FREE char *real = realpath(path, NULL);
+    for (size_t i = 0; real != NULL && i < paths->count; i++) {
+        JR_AUTO_FREE char *known = realpath(paths->items[i], NULL);
+        if (known != NULL && strcmp(known, real) == 0)
             return;
     }
     jr_strings_add(paths, path);

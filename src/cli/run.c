@@ -4,6 +4,7 @@
 #include "cli/joining.h"
 #include "cli/program.h"
 #include "cli/workplace.h"
+#include "job/live_line.h"
 #include "job/task_process.h"
 
 static int configure_task(struct jr_situation *situation, jr_choose_fn *choose,
@@ -34,6 +35,8 @@ static int run(struct jr_situation *situation, const struct jr_options *options,
         return -1;
     if (options->briefing != NULL && options->briefing->has_notices)
         situation->config.notices = jr_take_standard_input();
+    if (options->briefing != NULL && options->briefing->has_live_line)
+        jr_live_line_relay();
     return jr_task_run(&situation->config);
 }
 

@@ -113,8 +113,10 @@ static void add_heading(const struct view *view)
     int tasks = number_at(status, "tasks"), restarts = number_at(status, "max_restarts");
     jr_buf_add_text(view->out, "job ");
     add_printable(view->out, text_at(status, "job_id"));
-    jr_buf_printf(view->out, ": %s, %s into attempt %d", text_at(status, "state"),
-                  duration_of(status).text, number_at(status, "attempt"));
+    jr_buf_printf(view->out, ": %s, %s %s attempt %d", text_at(status, "state"),
+                  duration_of(status).text,
+                  strcmp(text_at(status, "state"), "restarting") == 0 ? "after" : "into",
+                  number_at(status, "attempt"));
     if (restarts > 0)
         jr_buf_printf(view->out, " (restarts left: %d)",
                       JR_MAX(restarts - number_at(status, "attempt"), 0));

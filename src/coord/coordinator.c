@@ -48,7 +48,8 @@ struct jr_coordinator {
     enum phase phase;
     int unpolled, busy_tasks;
     int64_t settle_by, kill_at, kill_culprit_at;
-    bool interrupted, has_warned;
+    bool interrupted;
+    bool has_warned[UINT8_MAX + 1]; /* by topic */
     struct jr_echoes echoes[NSIG];
     struct jr_verdict verdict;
 };
@@ -454,8 +455,8 @@ void jr_coordinator_event(struct jr_coordinator *co, int64_t now, const struct j
         on_signal(co, event->task, event->signo);
         break;
     case JR_EVENT_WARNING:
-        say(co, co->has_warned ? JR_LOG_DEBUG : JR_LOG_WARN, "%s", event->text);
-        co->has_warned = true;
+        say(co, co->has_warned[event->status] ? JR_LOG_DEBUG : JR_LOG_WARN, "%s", event->text);
+        co->has_warned[event->status] = true;
         break;
     case JR_EVENT_TASK_LOST:
         on_task_lost(co, event);

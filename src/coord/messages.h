@@ -26,10 +26,12 @@ enum jr_event_kind {
     JR_EVENT_IDLE,          /* idle_ms: how long none of its ranks has made progress */
     JR_EVENT_STACKS_SENT,   /* serial */
     JR_EVENT_SIGNAL,        /* signo: the task received it */
-    JR_EVENT_WARNING,       /* text, from a shim; only the job's first is shown */
+    JR_EVENT_WARNING,       /* text, and its topic as `status`; each one's first is shown */
     JR_EVENT_TASK_DONE,     /* no process of the task is left */
     JR_EVENT_TASK_LOST,     /* failure */
 };
+
+enum jr_warning_topic { JR_WARNING_OF_PLACEMENT, JR_WARNING_OF_STANDBY };
 
 /* Pointers are borrowed. */
 struct jr_event {

@@ -57,8 +57,7 @@ struct jr_agent {
     LIST_HEAD(, jr_probe) probes; /* the newest first */
     int64_t progressed_at;
     struct jr_timer *survey_timer;
-    int survey_serial, stacks_awaited;
-    bool has_signalled_probes;
+    int survey_serial, stacks_awaited, looks;
     int can_stand_by; /* how many ranks */
 
     int reserved_port_fd;

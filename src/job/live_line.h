@@ -3,7 +3,13 @@
 
 #include "base/buf.h"
 
+/* Begins a line of a remote lead's stderr whose rest is for the overseer's live line. */
+#define JR_LIVE_LINE_MARK "\x1ejaxrun waits: "
+
 struct jr_live_line;
+
+/* From now on, this process's live lines go to the overseer. An empty one says that it is over. */
+void jr_live_line_relay(void);
 
 /* Appends what to show at this moment; nothing hides the line. */
 typedef void jr_describe_fn(void *ctx, struct jr_buf *text);

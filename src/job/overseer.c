@@ -30,7 +30,8 @@ struct overseer {
     struct jr_remote_setup setup;
     struct jr_signals *signals;
     struct jr_timer *patience, *deadline;
-    struct jr_live_line *live_line; /* while files copy */
+    struct jr_live_line *live_line; /* while files copy, or tasks join */
+    struct jr_buf awaited;          /* in the lead's words */
     struct jr_remote *remotes;
     int count, running;
     enum stage stage;
@@ -111,14 +112,44 @@ static void describe_copying(void *ctx, struct jr_buf *text)
         jr_buf_printf(text, " and %d more", left - 1);
 }
 
+static void describe_joining(void *ctx, struct jr_buf *text)
+{
+    const struct overseer *overseer = ctx;
+    if (overseer->awaited.len > 0)
+        jr_buf_add_text(text, overseer->awaited.data);
+    else
+        jr_buf_printf(text, "starting the lead through %s",
+                      overseer->setup.config->starter->program);
+}
+
+static void on_leads_word(void *ctx, struct jr_span awaited)
+{
+    struct overseer *overseer = ctx;
+    jr_buf_clear(&overseer->awaited);
+    jr_buf_add(&overseer->awaited, awaited.data, awaited.len);
+    if (awaited.len == 0)
+        jr_live_line_end(&overseer->live_line);
+}
+
+static void begin_live_line(struct overseer *overseer)
+{
+    const struct jr_overseer_config *config = overseer->setup.config;
+    jr_live_line_end(&overseer->live_line);
+    if (overseer->stage == COPYING)
+        overseer->live_line = jr_live_line_new(describe_copying, overseer);
+    else if (config->placement->tasks > 1 && !config->starter->is_detached)
+        overseer->live_line = jr_live_line_new(describe_joining, overseer);
+    if (overseer->stage == RUNNING && overseer->live_line != NULL)
+        overseer->setup.takers =
+            (struct jr_output_takers){.asides = on_leads_word, JR_LIVE_LINE_MARK, overseer};
+}
+
 static void start_all(struct overseer *overseer, enum stage stage)
 {
     /* Hosts that a detached starter reaches share this one's home folder. */
     bool only_here = stage == COPYING && overseer->setup.config->starter->is_detached;
     overseer->stage = stage;
-    jr_live_line_end(&overseer->live_line);
-    if (stage == COPYING)
-        overseer->live_line = jr_live_line_new(describe_copying, overseer);
+    begin_live_line(overseer);
     for (int i = 0; i < (only_here ? 1 : overseer->count) && !overseer->was_killed; i++) {
         struct jr_remote *remote = &overseer->remotes[i];
         struct jr_error err;
@@ -196,6 +227,7 @@ static void on_task_ended(struct overseer *overseer, const struct jr_remote *rem
 {
     const struct jr_overseer_config *config = overseer->setup.config;
     int status = remote->status;
+    jr_live_line_end(&overseer->live_line);
     if (status == 0)
         return;
     bool starter_failed = complain(overseer, remote);
@@ -336,6 +368,7 @@ static int run(void *ctx, struct jr_guard guard)
     for (int i = 0; i < overseer->count; i++)
         jr_remote_clear(&overseer->remotes[i]);
     free(overseer->remotes);
+    jr_buf_free(&overseer->awaited);
     jr_console_free(overseer->setup.console);
     jr_timer_free(overseer->patience);
     jr_timer_free(overseer->deadline);

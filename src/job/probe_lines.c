@@ -26,11 +26,14 @@ static void read_line(struct jr_probe_reader *reader, jr_probe_news_fn *heard, v
             heard(ctx, JR_PROBE_HELLO, "");
     } else if (strcmp(line, "ran") == 0) {
         heard(ctx, JR_PROBE_RAN, "");
+    } else if (strcmp(line, "awake") == 0) {
+        heard(ctx, JR_PROBE_AWAKE, "");
     } else if (strcmp(line, "progress") == 0) {
         heard(ctx, JR_PROBE_PROGRESS, "");
     } else if (jr_starts_with(line, "imported ")) {
         heard(ctx, JR_PROBE_IMPORTED, line + strlen("imported "));
-    } else if (jr_starts_with(line, "Thread 0x") || jr_starts_with(line, "Current thread 0x")) {
+    } else if (jr_starts_with(line, "Thread 0x") || jr_starts_with(line, "Current thread 0x") ||
+               strcmp(line, "...") == 0 /* faulthandler has left out the oldest threads */) {
         jr_buf_clear(&reader->stack);
     } else if (jr_starts_with(line, &JR_FRAME_START[1]) && strstr(line, "/_jaxrun_") == NULL) {
         if (reader->stack.len + reader->line.len < JR_MAX_STACK)

@@ -3,6 +3,7 @@
  *     hello RANK THREAD     first; THREAD takes the signal that dumps a stack
  *     ran                   the main thread has run Python
  *     progress              the program has called jaxrun.progress()
+ *     awake                 it has the GIL, and a stack will follow
  *     imported [OBSTACLE]   it has imported JAX; why a standby could not have done that for it
  *
  * A stack comes as faulthandler prints it. Where the probe could take the GIL, `end in` or
@@ -22,6 +23,7 @@ enum jr_probe_news {
     JR_PROBE_PROGRESS,
     JR_PROBE_IMPORTED,
     JR_PROBE_STACK,
+    JR_PROBE_AWAKE,
 };
 
 /* Zero-initialise it. */

@@ -8,11 +8,11 @@
 #include "io/sockets.h"
 #include "job/agent_state.h"
 #include "job/probe_lines.h"
+#include "ranks/threads.h"
 
-/* A probe that cannot take the GIL this soon never will, and the stacks then stand still. Only
- * then is faulthandler safe: it reads them without the lock. */
-#define GIL_PATIENCE_MS 600
-#define DUMP_MS 400
+/* How often a probe that has not answered is looked at, and how many times. */
+#define LOOK_MS 250
+#define LOOKS 9
 #define DUMP_SIGNAL SIGURG
 
 struct jr_probe {
@@ -22,7 +22,8 @@ struct jr_probe {
     struct jr_watch *watch;
     pid_t pid;
     struct jr_probe_reader reader;
-    bool is_asked;
+    bool is_asked, is_awake, is_signalled;
+    struct jr_buf threads; /* at the last look */
 };
 
 void jr_probes_note_progress(struct jr_rank *rank, bool is_explicit)
@@ -80,21 +81,32 @@ static void answer_for(struct jr_probe *probe, enum jr_activity activity)
     count_answer(probe->agent);
 }
 
+/* faulthandler reads the stacks without the GIL, and would crash on a thread that runs Python. */
+static void dump_if_safe(struct jr_probe *probe)
+{
+    JR_AUTO_BUF struct jr_buf before = probe->threads;
+    probe->threads = (struct jr_buf){0};
+    jr_threads_sample(probe->pid, &probe->threads);
+    probe->is_signalled = jr_threads_stand_still(&before, &probe->threads, probe->reader.thread);
+    /* To the probe's own thread, so that the program's waits are not interrupted. */
+    if (probe->is_signalled)
+        syscall(SYS_tgkill, probe->pid, probe->reader.thread, DUMP_SIGNAL);
+}
+
 static void on_survey_timer(void *ctx)
 {
     struct jr_agent *agent = ctx;
-    bool has_signalled = agent->has_signalled_probes;
-    agent->has_signalled_probes = true;
-    if (!has_signalled)
-        jr_timer_set(agent->survey_timer, jr_loop_now() + DUMP_MS);
+    bool is_last = ++agent->looks >= LOOKS;
+    jr_timer_set(agent->survey_timer, jr_loop_now() + LOOK_MS);
     struct jr_probe *probe;
     LIST_FOREACH (probe, &agent->probes, link) {
-        /* To the probe's own thread, so that the program's waits are not interrupted. */
-        if (probe->is_asked && !has_signalled)
-            syscall(SYS_tgkill, probe->pid, probe->reader.thread, DUMP_SIGNAL);
-        else
-            answer_for(probe,
-                       probe->reader.stack.len > 0 ? JR_ACTIVITY_HOLDS_GIL : JR_ACTIVITY_SILENT);
+        bool has_stack = probe->reader.stack.len > 0;
+        if (probe->is_signalled && (has_stack || is_last))
+            answer_for(probe, JR_ACTIVITY_HOLDS_GIL);
+        else if (is_last)
+            answer_for(probe, has_stack ? JR_ACTIVITY_OUTSIDE_JAX : JR_ACTIVITY_SILENT);
+        else if (probe->is_asked && !probe->is_awake && !probe->is_signalled)
+            dump_if_safe(probe);
     }
 }
 
@@ -106,7 +118,8 @@ static struct jr_probe **choose_probes(struct jr_agent *agent)
     struct jr_probe *probe;
     LIST_FOREACH (probe, &agent->probes, link) {
         const struct jr_rank *rank = probe->rank;
-        probe->is_asked = false;
+        probe->is_asked = probe->is_awake = probe->is_signalled = false;
+        jr_buf_free(&probe->threads);
         if (rank != NULL && (chosen[rank - agent->ranks] == NULL ||
                              (rank->holder != NULL && jr_shim_pid(rank->holder) == probe->pid)))
             chosen[rank - agent->ranks] = probe;
@@ -119,8 +132,8 @@ void jr_probes_send_stacks(struct jr_agent *agent, int serial)
     JR_AUTO_FREE struct jr_probe **chosen = choose_probes(agent);
     agent->survey_serial = serial;
     agent->stacks_awaited = 1; /* this function's own share */
-    agent->has_signalled_probes = false;
-    jr_timer_set(agent->survey_timer, jr_loop_now() + GIL_PATIENCE_MS);
+    agent->looks = 0;
+    jr_timer_set(agent->survey_timer, jr_loop_now() + LOOK_MS);
     for (int i = 0; i < agent->setup->config->local_size; i++) {
         struct jr_rank *rank = &agent->ranks[i];
         struct jr_probe *probe = chosen[i];
@@ -152,12 +165,19 @@ static void on_imported(struct jr_probe *probe, const char *obstacle)
     if (obstacle[0] != '\0') {
         JR_AUTO_FREE char *text = jr_format("restarts will be cold, as rank %d cannot stand by: %s",
                                             rank->rank, obstacle);
-        jr_agent_emit(agent, (struct jr_event){JR_EVENT_WARNING, .text = text});
+        jr_agent_emit(agent, (struct jr_event){JR_EVENT_WARNING, .text = text,
+                                               .status = JR_WARNING_OF_STANDBY});
         return;
     }
     rank->can_stand_by = true;
     if (++agent->can_stand_by == agent->setup->config->local_size)
         jr_standby_fill(agent->setup->standby, agent->attempt + 1);
+}
+
+/* A Python that only looks after the one that has joined may well run while that one hangs. */
+static bool speaks_for_rank(const struct jr_probe *probe)
+{
+    return probe->rank->holder == NULL || jr_shim_pid(probe->rank->holder) == probe->pid;
 }
 
 static void on_news(void *ctx, enum jr_probe_news news, const char *detail)
@@ -171,7 +191,9 @@ static void on_news(void *ctx, enum jr_probe_news news, const char *detail)
         answer_for(probe, probe->reader.activity);
     else if (news == JR_PROBE_IMPORTED)
         on_imported(probe, detail);
-    else
+    else if (news == JR_PROBE_AWAKE)
+        probe->is_awake = true;
+    else if (news == JR_PROBE_PROGRESS || speaks_for_rank(probe))
         jr_probes_note_progress(probe->rank, news == JR_PROBE_PROGRESS);
 }
 
@@ -180,6 +202,7 @@ static void free_probe(struct jr_probe *probe)
     LIST_REMOVE(probe, link);
     jr_watch_free(probe->watch);
     jr_probe_reader_free(&probe->reader);
+    jr_buf_free(&probe->threads);
     free(probe);
 }
 

@@ -75,7 +75,7 @@ static int start(struct jr_remote *remote, const struct jr_remote_setup *setup,
         (struct jr_output_options){.console = setup->console, .shown = true}, outputs, err);
     if (remote->output == NULL)
         return -1;
-    jr_output_begin(remote->output, (struct jr_output_takers){0});
+    jr_output_begin(remote->output, setup->takers);
     JR_AUTO_CLOSE int out = outputs[JR_STDOUT], errors = outputs[JR_STDERR];
     JR_AUTO_STRINGS struct jr_strings argv = {0};
     add_starter(&argv, remote, setup, command);
@@ -113,8 +113,9 @@ static void send_unsent(void *ctx, int events)
     jr_watch_set(remote->input, remote->unsent.len > 0 ? JR_WRITABLE : 0);
 }
 
-static void add_briefing(struct jr_buf *out, int task, const struct jr_overseer_config *config)
+static void add_briefing(struct jr_buf *out, int task, const struct jr_remote_setup *setup)
 {
+    const struct jr_overseer_config *config = setup->config;
     const struct jr_placement *placement = config->placement;
     bool is_detached = config->starter->is_detached && task > 0;
     JR_AUTO_STRINGS struct jr_strings hosts = {0};
@@ -131,6 +132,7 @@ static void add_briefing(struct jr_buf *out, int task, const struct jr_overseer_
     briefing.task = config->starter->starts_all ? -1 : task;
     briefing.ranks_per_task = config->uses_slots ? JR_MAX(placement->hosts[task].slots, 1) : 0;
     briefing.has_notices = !is_detached;
+    briefing.has_live_line = setup->takers.asides != NULL;
     briefing.hosts = hosts;
     briefing.env = env;
     jr_briefing_encode(&briefing, out);
@@ -143,7 +145,7 @@ static int start_detached(struct jr_remote *remote, const struct jr_remote_setup
     const char *home = getenv("HOME");
     JR_AUTO_FREE char *folder = jr_format("%s/" JR_COPIES_FOLDER, home != NULL ? home : "");
     JR_AUTO_BUF struct jr_buf bytes = {0};
-    add_briefing(&bytes, remote->task, setup->config);
+    add_briefing(&bytes, remote->task, setup);
     remote->briefing_file = jr_format("%s/briefing-%016" PRIx64, folder, jr_random());
     int fd = jr_make_folders(folder) < 0
                  ? -1
@@ -170,7 +172,7 @@ int jr_remote_start_task(struct jr_remote *remote, const struct jr_remote_setup 
     if (input < 0)
         return -1;
     jr_add_task_header(&remote->unsent, program, config->briefing->folder);
-    add_briefing(&remote->unsent, remote->task, config);
+    add_briefing(&remote->unsent, remote->task, setup);
     remote->input = jr_watch_new(input, send_unsent, remote);
     send_unsent(remote, JR_WRITABLE);
     return 0;

@@ -42,6 +42,7 @@ static void code_fields(struct jr_coder *coder, struct jr_briefing *briefing)
     JR_CODE(coder, briefing->ranks_per_task, 0, JR_MAX_RANKS);
     JR_CODE(coder, briefing->size, 0, JR_MAX_RANKS);
     JR_CODE_BOOL(coder, briefing->has_notices);
+    JR_CODE_BOOL(coder, briefing->has_live_line);
     briefing->folder = jr_code_text(coder, briefing->folder, JR_MAX_BRIEFING);
     briefing->python = jr_code_text_or_null(coder, briefing->python, JR_MAX_BRIEFING);
     code_strings(coder, &briefing->args);

@@ -17,6 +17,7 @@ struct jr_briefing {
     int ranks_per_task; /* the host's slots; 0 if the options say */
     int size;           /* with slots, their sum */
     bool has_notices;   /* on standard input */
+    bool has_live_line; /* the overseer shows one, for the lead to fill */
 
     const char *folder; /* to work in. A relative one is in the home folder */
     const char *python; /* the one to use if the options name none; may be NULL */

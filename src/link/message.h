@@ -13,7 +13,7 @@
 #include "coord/roster.h"
 
 /* Raise it with any change to the messages, the greeting or the briefing. */
-#define JR_LINK_PROTOCOL 3
+#define JR_LINK_PROTOCOL 4
 
 /* Above JAX's own largest message, so that only a directory's listing can pass it. */
 #define JR_MAX_LINK_MESSAGE (1024 * JR_MIB)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
@@ -56,6 +57,21 @@ static void show(struct stream *stream, struct jr_span text)
     jr_console_write(console, stream->channel, author, jr_buf_span(&tagged));
 }
 
+static void show_all_but_asides(struct stream *stream, struct jr_span text)
+{
+    const struct jr_output_takers *takers = &stream->output->takers;
+    struct jr_span mark = jr_span_of(takers->mark);
+    for (size_t at = 0, len; at < text.len; at += len) {
+        const char *end = memchr(text.data + at, '\n', text.len - at);
+        len = end != NULL ? (size_t)(end - text.data) + 1 - at : text.len - at;
+        struct jr_span line = {text.data + at, len};
+        if (end != NULL && jr_span_starts_with(line, mark))
+            takers->asides(takers->ctx, (struct jr_span){line.data + mark.len, len - mark.len - 1});
+        else
+            show(stream, line);
+    }
+}
+
 /* Sends on the first `len` bytes of what is pending. */
 static void release(struct stream *stream, size_t len)
 {
@@ -63,7 +79,9 @@ static void release(struct stream *stream, size_t len)
         return;
     const struct jr_output_takers *takers = &stream->output->takers;
     struct jr_span text = {stream->pending.data, len};
-    if (!passes_through(stream->output))
+    if (takers->asides != NULL && stream->channel == JR_STDERR)
+        show_all_but_asides(stream, text);
+    else if (!passes_through(stream->output))
         show(stream, text);
     if (takers->log != NULL)
         jr_writer_add(takers->log_writer, takers->log, text);

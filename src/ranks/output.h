@@ -18,6 +18,9 @@ struct jr_output_takers {
     struct jr_writer *log_writer;
     struct jr_sink *log;
     void (*lines)(void *ctx, struct jr_span lines);
+    /* Gets the rest of each line of stderr that begins with `mark`, in place of the console. */
+    void (*asides)(void *ctx, struct jr_span rest);
+    const char *mark;
     void *ctx;
 };
 

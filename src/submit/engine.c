@@ -38,8 +38,7 @@ void jr_submit_say(const char *format, ...)
     va_start(args, format);
     JR_AUTO_FREE char *text = jr_vformat(format, args);
     va_end(args);
-    if (jr_log_enabled(JR_LOG_WARN))
-        jr_log(JR_LOG_ERROR, "%s", text);
+    jr_log_news(text);
 }
 
 int jr_submit_take_slices(struct jr_submitted *job, int slices, int hosts_per_slice,

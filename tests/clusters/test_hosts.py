@@ -175,5 +175,7 @@ def test_check_shows_a_row_for_each_host(jaxrun, tasks):
 def test_the_manuals_command(jaxrun, command):
     count = int(re.search(r"(?:-N|--nnodes) (\d)", command)[1])
     lines = [command.replace("--node-rank 0", f"--node-rank {task}") for task in range(count)]
-    jobs = [manual.start(jaxrun, line, "on", host) for line, host in zip(lines, NODES, strict=False)]
+    jobs = [
+        manual.start(jaxrun, line, "on", host) for line, host in zip(lines, NODES, strict=False)
+    ]
     assert statuses(jobs) == [0] * count and "trained as rank 0" in jobs[0].out, jobs

@@ -113,7 +113,9 @@ def test_the_manuals_job(jaxrun):
     page = ROOT / "docs/kubernetes.md"
     (command,) = manual.commands_in(page)
     manual.check(jaxrun, command)
-    manifest = manual.blocks(page, "yaml")[0].replace("[jaxrun,", f"[{PROGRAM}, --python, {sys.executable},")
+    manifest = manual.blocks(page, "yaml")[0].replace(
+        "[jaxrun,", f"[{PROGRAM}, --python, {sys.executable},"
+    )
     place = f"testbed/host:local\n        workingDir: {jaxrun.folder}"
     kubectl("apply", "-f", "-", input=manifest.replace("IMAGE", place))
     kubectl("wait", "job/train", "--for", "condition=Complete", "--timeout", PATIENCE)

@@ -8,7 +8,7 @@ import pytest
 from support.tasks import Tasks, statuses
 
 # Long enough for a busy machine to import JAX and compile, in which Python seldom runs.
-TIMEOUT = 4
+TIMEOUT = 5
 STALLS = {
     "time.sleep(1e6)": "is outside JAX",
     "lock = threading.Lock(); lock.acquire(); lock.acquire()": "is outside JAX",
@@ -77,6 +77,19 @@ def test_once_progress_is_reported_python_no_longer_counts(jaxrun, report):
     """)
     job = jaxrun.run("--hang-timeout", 2, "--progress-regex", r"^step \d+$", script)
     assert job.status == 124 and "stuck" in job.out and "rank 0" in job.said[0], job
+
+
+def test_a_python_that_polls_the_ranks_own_hides_no_hang(jaxrun):
+    inner = jaxrun.jax_script("jax.distributed.initialize(); signal.pause()", "inner.py")
+    outer = jaxrun.script(f"import subprocess; subprocess.run(['python', '{inner}'], timeout=999)")
+    job = jaxrun.run("--hang-timeout", 2, outer)
+    assert job.status == 124 and "inner.py" in job.said[1], job
+
+
+def test_a_rank_that_closes_every_descriptor_still_progresses(jaxrun):
+    jaxrun.ok(
+        "--hang-timeout", 2, jaxrun.script(f"{SPIN}    import os; os.closerange(3, 99); spin(4)")
+    )
 
 
 def test_a_hang_restarts(jaxrun):

@@ -214,6 +214,26 @@ def test_a_live_line_while_files_copy(jaxrun):
     assert left_on(screen) == ["ran", ""] and screen.job.status == 0, screen.text
 
 
+def test_a_live_line_while_the_tasks_that_jaxrun_starts_join(jaxrun):
+    gate = jaxrun.folder / "gate"
+    os.mkfifo(gate)
+    ssh = f"""\
+        #!/bin/sh
+        case "$*" in *127.0.0.2*) cat {gate};; esac
+        for command; do :; done
+        exec sh -c "$command"
+    """
+    (jaxrun.folder / jaxrun.script(ssh, "bin/ssh")).chmod(0o755)
+    args = ("--hosts", "127.0.0.1,127.0.0.2", "--tag", "never", "--", "sh", "-c", "echo ran >&2")
+    screen = Screen(
+        jaxrun, PROGRAM, *args, env={"PATH": f"{jaxrun.folder}/bin:{jaxrun.env['PATH']}"}
+    )
+    screen.expect(r"\rjaxrun: \d+:\d\d waiting for 1 of 2 tasks: task 1 on 127.0.0.2")
+    gate.write_text("")
+    assert left_on(screen)[-3:] == ["ran", "ran", ""] and screen.job.status == 0, screen.text
+    assert "\x1e" not in screen.text
+
+
 def on_screen(jaxrun, tasks, task, *args, env=None, **options):
     place = ("-N", tasks.count, "--node-rank", task, "--coordinator", tasks.coordinator)
     env = {"JAXRUN_TOKEN": TOKEN} | (env or {})

@@ -29,7 +29,9 @@ def test_the_commands_that_look_at_a_job(jaxrun):
     for command in manual.commands_in(DOCS / "restarts.md"):
         if re.fullmatch(r"jaxrun \w+", command):
             manual.check(jaxrun, f"{command} {job.pid}")
-    (example,) = [json.loads(b) for b in manual.blocks(DOCS / "formats.md", "json") if "barriers" in b]
+    (example,) = [
+        json.loads(b) for b in manual.blocks(DOCS / "formats.md", "json") if "barriers" in b
+    ]
     assert json.loads(jaxrun.ok("status", "--json", job.pid).out).keys() == example.keys()
 
 
@@ -43,12 +45,14 @@ def test_the_service_alone(jaxrun):
 
 
 def test_the_readmes_failure_is_a_real_one(jaxrun):
-    (command,) = [c for c in manual.commands_in(ROOT / "README.md") if "fail.py" in c]
+    (command,) = [c for c in manual.commands_in(ROOT / "README.md") if c.endswith("fail.py")]
     job = manual.start(jaxrun, command).wait()
     shown = re.findall(r"^    jaxrun: (.*)", (ROOT / "README.md").read_text(), re.MULTILINE)
 
     def without_host_and_time(lines):
-        return [re.sub(r'on \S+ failed first, .* in:|File "(.*/)?examples', "", line) for line in lines]
+        return [
+            re.sub(r'on \S+ failed first, .* in:|File "(.*/)?examples', "", line) for line in lines
+        ]
 
     assert job.status == 1 and without_host_and_time(job.said) == without_host_and_time(shown)
     example = json.loads(manual.blocks(DOCS / "formats.md", "json")[0])
@@ -60,7 +64,7 @@ def test_the_readmes_failure_is_a_real_one(jaxrun):
 
 def test_the_python_example(jaxrun):
     script = jaxrun.script(manual.blocks(DOCS / "python.md", "python")[0])
-    assert "8 devices in 2 ranks" in jaxrun.ok("-n", 2, script).out
+    assert "rank 1 of 2 sees 8 devices" in jaxrun.ok("-n", 2, script).out
 
 
 def test_troubleshooting_quotes_real_messages():

@@ -75,6 +75,15 @@ def test_a_setting_before_the_import_counts(jaxrun, condition):
     assert "float64" in str(ranks(job, 1)) and "JAX_ENABLE_X64 is changed" in job.err
 
 
+def test_the_scripts_logging_setup_leaves_jaxs_loggers_on(jaxrun):
+    setup = "import atexit, logging.config; logging.config.dictConfig({'version': 1})\n"
+    show = "atexit.register(lambda: print('off:', logging.getLogger('jax._src.dispatch').disabled))"
+    job = start(jaxrun, setup + show)
+    job.expect(STANDING_BY)
+    fail(jaxrun, job)
+    assert job.out.endswith("off: False\n")
+
+
 def test_the_scripts_own_module_is_not_shadowed(jaxrun):
     job = start(jaxrun, "if attempt: import opt_einsum; print(opt_einsum.MINE); sys.exit()")
     ranks(job, 0), job.expect(STANDING_BY)

@@ -106,6 +106,26 @@ def test_stacks_do_not_disturb_a_rank(jaxrun, library):
     assert job.wait().status == 0 and job.out.endswith("polled 1\n") and job.err == "", job
 
 
+def test_stacks_leave_a_rank_of_many_busy_threads_alone(jaxrun):
+    script = jaxrun.script("""
+        import sys, threading
+        def descend(depth):
+            return depth and descend(depth - 1)
+        def work():
+            while True:
+                descend(400)
+        for _ in range(16):
+            threading.Thread(target=work, daemon=True).start()
+        print("waiting")
+        sys.stdin.read()
+    """)
+    job = jaxrun.start(script, stdin=subprocess.PIPE)
+    job.expect("waiting")
+    assert not any("GIL" in jaxrun.ok("stacks", job.pid).out for _ in range(4))
+    job.process.stdin.close()
+    assert job.wait().status == 0, job
+
+
 def test_a_program_that_closes_our_socket_keeps_its_files(jaxrun):
     script = jaxrun.script("""
         import os, sys
@@ -140,7 +160,8 @@ def test_no_job_several_jobs_and_a_stale_socket(jaxrun):
 def test_a_job_with_another_tmpdir_is_found(jaxrun):
     job = jaxrun.start(jaxrun.script(WAITER))
     waiters(job)
-    assert "running" in jaxrun.ok("status", job.pid, env={"TMPDIR": None}).out
+    for folder in (None, f"{jaxrun.scratch}/"):
+        assert "running" in jaxrun.ok("status", job.pid, env={"TMPDIR": folder}).out
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user")

@@ -4,13 +4,20 @@ import re
 import textwrap
 
 import pytest
+
 from support.jobs import PROGRAM, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The first that matches says where a command runs. A text in brackets is why it does not.
 PLACES = [
-    (r"^jaxrun \[options\]|^jaxrun: |^rank ─|^logs/|^# rack|^(node01|alice@|gpu\[|\[2001)", "(no command)"),
-    (r"^(make|sudo apt-get|cmake|pip|git|cd|\. \.venv)\b", "(make test and make test-packaging do)"),
+    (
+        r"^jaxrun \[options\]|^jaxrun: |^rank ─|^logs/|^# rack|^(node01|alice@|gpu\[|\[2001)",
+        "(no command)",
+    ),
+    (
+        r"^(make|sudo apt-get|cmake|pip|git|cd|\. \.venv)\b",
+        "(make test and make test-packaging do)",
+    ),
     (r"^jupyter|nsys|^ray start", "(another project's program)"),
     (r"--num-slices|--tpu-env", "(needs TPUs)"),
     (r"^jaxrun (status|stacks|serve)|fail\.py|^kubectl|^jaxrun -N 16", "(has a test of its own)"),
@@ -62,7 +69,9 @@ def place_of(command):
 
 def each_command(place):
     """Marks a test to run for each command of that place."""
-    found = [command for page in PAGES for command in commands_in(page) if place_of(command) == place]
+    found = [
+        command for page in PAGES for command in commands_in(page) if place_of(command) == place
+    ]
     assert found, f"the manual has no command for {place}"
     return pytest.mark.parametrize("command", dict.fromkeys(found))
 

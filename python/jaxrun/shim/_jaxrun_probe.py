@@ -39,29 +39,13 @@ def say(text: str) -> None:
 
 
 def _send_stack() -> None:
-    import _jaxrun_stack
-
-    say(_jaxrun_stack.describe(_main_thread))
-
-
-def _serve(started: _thread.LockType, pulse: object) -> None:
-    global has_progressed
-    say(f"hello {_RANK} {_thread.get_native_id()}")
-    started.release()
+    say("awake")
     try:
-        while _is_connected():
-            if callable(pulse):
-                is_asked, has_run = pulse(_fd)
-                if has_progressed or has_run:
-                    explicit, has_progressed = has_progressed, False
-                    say("progress" if explicit else "ran")
-                if not is_asked:
-                    continue
-            if not _is_connected() or not os.read(_fd, 64):
-                return
-            _send_stack()
-    except Exception:
-        return  # the program must not hear of it; the agent then calls the rank silent
+        import _jaxrun_stack
+
+        _jaxrun_stack.describe(_main_thread, say)
+    except Exception:  # the program has used up its files, or emptied its path
+        say("end outside")
 
 
 def _connect() -> None:
@@ -71,6 +55,31 @@ def _connect() -> None:
     connection.connect(_ADDRESS)
     _fd = connection.detach()
     _inode = os.fstat(_fd).st_ino
+    faulthandler.register(_DUMP_SIGNAL, _fd, chain=True)
+
+
+def _serve(started: _thread.LockType, pulse: object) -> None:
+    global has_progressed
+    hello = f"hello {_RANK} {_thread.get_native_id()}"
+    say(hello)
+    started.release()
+    while True:
+        try:
+            if not _is_connected():
+                _connect()
+                say(hello)
+            if callable(pulse):
+                is_asked, has_run = pulse(_fd)
+                if has_progressed or has_run:
+                    explicit, has_progressed = has_progressed, False
+                    say("progress" if explicit else "ran")
+                if not is_asked or not _is_connected():
+                    continue
+            if not os.read(_fd, 64):
+                return
+            _send_stack()
+        except OSError:
+            return  # the attempt is over
 
 
 def start() -> None:
@@ -86,7 +95,6 @@ def start() -> None:
     mask = _signal.pthread_sigmask(_signal.SIG_SETMASK, _signal.valid_signals() - {_DUMP_SIGNAL})
     try:
         _connect()
-        faulthandler.register(_DUMP_SIGNAL, _fd, chain=True)
         started = _thread.allocate_lock()
         started.acquire()
         _thread.start_new_thread(_serve, (started, pulse))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
+from collections.abc import Callable
 
 _MAX_FRAMES = 100
 _SAMPLES = 3
@@ -52,12 +53,12 @@ def _is_in_jax(innermost_file: str) -> bool:
     return False
 
 
-def describe(thread: int) -> str:
+def describe(thread: int, say: Callable[[str], None]) -> None:
     frame = sys._current_frames().get(thread)
     places: list[tuple[str, int, str]] = []
     while frame is not None and len(places) < _MAX_FRAMES:
         places.append((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name))
         frame = frame.f_back
     lines = [f'  File "{file}", line {line}, in {name}' for file, line, name in places]
-    side = "in" if places and _is_in_jax(places[0][0]) else "outside"
-    return "\n".join(["Thread 0x", *(line.replace("\n", "\\n") for line in lines), f"end {side}"])
+    say("\n".join(["Thread 0x", *(line.replace("\n", "\\n") for line in lines)]))
+    say("end in" if places and _is_in_jax(places[0][0]) else "end outside")

@@ -45,7 +45,7 @@ class _Outset:
         for name in sorted({*os.environ, *self.environment}):
             is_changed = os.environ.get(name) != self.environment.get(name)
             if is_changed and not name.startswith(_READ_LATER):
-                return f"{name} is changed before JAX is imported; set it with --env"
+                return f"{name} is changed before JAX is imported; set it with an option or --env"
         return self.shadowed_in(entry for entry in sys.path if entry not in self.path)
 
     def start_cold(self) -> NoReturn:
@@ -70,9 +70,14 @@ def _import_early(outset: _Outset) -> Callable[[], None] | None:
     own = [name for name in sys.modules if name.partition(".")[0] == "jax"]
     modules = {name: sys.modules.pop(name) for name in own}
 
+    logging = sys.modules["logging"]
+    loggers = list(logging.root.manager.loggerDict.values())
+
     def reveal() -> None:
         os.environ.update(settings)
         sys.modules.update(modules)
+        for logger in loggers:  # logging.config disables those that exist, as these should not yet
+            logger.disabled = False
 
     return reveal
 
@@ -100,8 +105,10 @@ def start() -> None:
     reveal = _stand_by(gate_path, outset) if gate_path else None
     pid = os.getpid()
 
+    at_numpy: list[str] = []
+
     def before_import() -> None:
-        obstacle = outset.obstacle()
+        obstacle = outset.obstacle() or "".join(at_numpy)
         if reveal is not None and obstacle and os.getpid() == pid:
             sys.stderr.write(f"jaxrun: warning: starting this rank again, cold: {obstacle}\n")
             outset.start_cold()
@@ -109,4 +116,5 @@ def start() -> None:
             reveal()
         _jaxrun_probe.say(f"imported {obstacle}")
 
+    _jaxrun_imports.before_import("numpy", lambda: at_numpy.append(outset.obstacle()))
     _jaxrun_imports.before_import("jax", before_import)
