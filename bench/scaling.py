@@ -66,7 +66,7 @@ def run() -> bool:
             f"{tasks} tasks, {tasks * RANKS_PER_TASK} ranks", *cells, f"{megabytes / tasks:.3f}"
         )
     growth = [last / first for first, last in zip(shares[0], shares[-1], strict=True)]
-    is_met = max(growth) <= TARGET
+    is_met: bool = max(growth) <= TARGET
     print_row(
         "growth of a task's share",
         "",
