@@ -72,7 +72,7 @@ include(cmake/install.cmake)
 
 if(NOT SKBUILD)
   add_subdirectory(bench/load)
-add_subdirectory(bench/scale)
+  add_subdirectory(bench/scale)
 endif()
 
 if(JAXRUN_TESTS)

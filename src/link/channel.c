@@ -119,10 +119,9 @@ static void write_some(struct jr_link_channel *channel)
     jr_watch_set(channel->watch, more ? JR_READABLE | JR_WRITABLE : JR_READABLE);
 }
 
-static struct jr_blob *lone_value(const struct jr_message *message)
+static bool has_one_value(const struct jr_message *message)
 {
-    bool has_one = message->kind == JR_MESSAGE_REPLY && message->reply.entry_count == 1;
-    return has_one ? message->reply.entries[0].value : NULL;
+    return message->kind == JR_MESSAGE_REPLY && message->reply.entry_count == 1;
 }
 
 static void replace(struct jr_blob **slot, struct jr_blob *value)
@@ -135,13 +134,13 @@ static void replace(struct jr_blob **slot, struct jr_blob *value)
 static bool restore_value(struct jr_link_channel *channel, struct jr_decoded_message *decoded,
                           bool repeats)
 {
-    struct jr_blob *value = lone_value(&decoded->message);
-    if (repeats && (value == NULL || channel->last_received == NULL))
+    bool has_one = has_one_value(&decoded->message);
+    if (repeats && (!has_one || channel->last_received == NULL))
         return false;
     if (repeats)
         replace(&decoded->entries[0].value, channel->last_received);
-    else if (value != NULL && value->len >= SHARED_VALUE_BYTES)
-        replace(&channel->last_received, value);
+    else if (has_one && decoded->entries[0].value->len >= SHARED_VALUE_BYTES)
+        replace(&channel->last_received, decoded->entries[0].value);
     return true;
 }
 
@@ -304,8 +303,8 @@ static void add_repeat(struct jr_link_channel *channel, struct jr_message messag
 
 void jr_channel_send(struct jr_link_channel *channel, const struct jr_message *message)
 {
-    struct jr_blob *value = lone_value(message);
-    if (value != NULL && value == channel->last_sent)
+    bool has_one = has_one_value(message);
+    if (has_one && message->reply.entries[0].value == channel->last_sent)
         add_repeat(channel, *message);
     else if (!add_frame(channel, message, 0))
         add_frame(channel,
@@ -313,8 +312,8 @@ void jr_channel_send(struct jr_link_channel *channel, const struct jr_message *m
                       JR_MESSAGE_REPLY, message->id,
                       .reply = {JR_RESOURCE_EXHAUSTED, "the reply is larger than 1 GiB"}},
                   0);
-    else if (value != NULL && value->len >= SHARED_VALUE_BYTES)
-        replace(&channel->last_sent, value);
+    else if (has_one && message->reply.entries[0].value->len >= SHARED_VALUE_BYTES)
+        replace(&channel->last_sent, message->reply.entries[0].value);
     jr_timer_set(channel->flush_timer, 0);
 }
 

@@ -52,10 +52,10 @@ static json_t *failures_json(const char *events)
     return failures;
 }
 
-int jr_last_failed_attempt(const char *events)
+int jr_last_failed_attempt(const char *failures)
 {
-    json_auto_t *failures = failures_json(events);
-    const json_t *last = json_array_get(failures, json_array_size(failures) - 1);
+    json_auto_t *list = failures_json(failures);
+    const json_t *last = json_array_get(list, json_array_size(list) - 1);
     return last != NULL ? (int)json_integer_value(json_object_get(last, "attempt")) : -1;
 }
 

@@ -219,7 +219,9 @@ def test_a_recoverable_job_outlives_a_rank(jaxrun):
 def test_ways_to_fail(jaxrun, source, kind, status, detail):
     job = jaxrun.run("--log-dir", "logs", jaxrun.script(source))
     assert cause(jaxrun, job) == (0, kind, status) and detail in job.said[0], job
-    assert "_jaxrun_" not in job.err
+    # Python's crash dump lists every thread, and so the probe's.
+    assert "_jaxrun_" not in job.err.replace("_jaxrun_probe.py", "")
+    assert "_jaxrun_" not in "".join(job.said)
 
 
 @pytest.mark.parametrize(

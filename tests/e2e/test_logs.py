@@ -25,6 +25,7 @@ def test_a_healthy_job_leaves_logs_events_and_a_report(jaxrun):
         "service": "native",
         "attempts": 1,
         "first_failure": None,
+        "failures": [],
     }
     names = [event["event"] for event in jaxrun.events("a/b")]
     assert names == ["job_started", *["rank_started"] * 2, *["rank_ended"] * 2, "job_ended"]
