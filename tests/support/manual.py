@@ -33,7 +33,7 @@ PLACES = [
 # From the examples' clusters to the testbeds'.
 REPLACEMENTS = [
     (r"a,b,c", "node1,node2,node3"),
-    (r"--hosts|--hostfile", r"--env JAX_PLATFORMS --env GCE_METADATA_IP \g<0>"),
+    (r"(jaxrun .*)(--hosts|--hostfile)", r"\1--env JAX_PLATFORMS --env GCE_METADATA_IP \2"),
     (r"--coordinator a\b", "--coordinator node1"),
     (r"--nproc-per-node gpu", "--nproc-per-node 1"),
     (r"(-N|--nodes) (4|16)\b", r"\1 2"),
@@ -44,7 +44,7 @@ REPLACEMENTS = [
     (r"--pip '\S+'", ""),
     (r"--tpu NAME --zone ZONE", "--tpu slice-a --zone here"),
     (r"~/venv", str(ROOT / ".venv")),
-    (r"^mpirun", "mpirun.openmpi"),
+    (r"^mpirun", "mpirun.openmpi -x JAX_PLATFORMS -x GCE_METADATA_IP"),
     (r"^mpiexec", "mpiexec.mpich"),
     (r"--slot 2", "--slot 0"),
 ]
