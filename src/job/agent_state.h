@@ -70,10 +70,27 @@ struct jr_agent {
     int first_to_resume;
 };
 
+static inline int jr_agent_size(const struct jr_agent *agent)
+{
+    return agent->setup->config->local_size;
+}
+
 /* agent.c */
 void jr_agent_emit(struct jr_agent *agent, struct jr_event event);
 struct jr_rank *jr_agent_rank(struct jr_agent *agent, int rank); /* NULL if it is not ours */
+
+/* agent_endings.c */
+void jr_rank_await_end(struct jr_rank *rank);
 void jr_rank_report_failure(struct jr_rank *rank, const struct jr_failure *failure);
+void jr_rank_announce_end(struct jr_rank *rank, int status);
+void jr_agent_answer_poll(struct jr_agent *agent);
+/* Sets the `give_up` timer, which calls jr_agent_give_up(). */
+void jr_agent_await_kills(struct jr_agent *agent);
+void jr_agent_give_up(void *ctx);
+
+/* agent_signals.c */
+void jr_agent_signal_ranks(struct jr_agent *agent, int signo, int spared);
+void jr_rank_cancel_if_interrupted(const struct jr_rank *rank);
 
 /* claims.c */
 struct jr_shim_hooks jr_claims_hooks(struct jr_agent *agent);

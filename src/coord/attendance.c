@@ -1,0 +1,131 @@
+/* Which ranks have joined, left or ended, and who is kept waiting by that. */
+#include <stdio.h>
+
+#include "base/rankset.h"
+#include "base/text.h"
+#include "coord/coordinator_state.h"
+
+/* A rank that ends before it joins leaves the others waiting in initialize(). */
+void jr_attendance_check_for_stranded(struct jr_coordinator *co)
+{
+    int needed = co->first_claim.options.recoverable ? 1 : co->joins;
+    if (co->earliest_quitter < 0 || co->ranks[co->earliest_quitter].joins >= needed)
+        return;
+    if (co->phase == RUNNING) {
+        struct jr_failure *failure = jr_failure_new(
+            JR_FAILURE_EXIT, co->earliest_quitter, 1,
+            jr_strdup("exited with status 0 without joining, while other ranks waited for it"));
+        failure->hint = jr_strdup("every rank must use JAX, or none; for ranks that work apart, "
+                                  "pass --init off");
+        jr_co_add_failure(co, failure);
+        jr_phase_begin_settling(co);
+    } else if (co->phase == STOPPING && co->verdict.cause == NULL && needed == 1) {
+        jr_phase_kill_now(co); /* a job that never formed has nothing to save */
+    }
+}
+
+void jr_attendance_mark_left(struct jr_coordinator *co, int rank, bool has_left)
+{
+    bool is_first = co->left_count == 0;
+    co->left_count += has_left - co->ranks[rank].has_left;
+    co->ranks[rank].has_left = has_left;
+    if (co->left_count == 0 || co->config.independent)
+        co->warn_of_stragglers_at = JR_NEVER;
+    else if (is_first)
+        co->warn_of_stragglers_at = co->now + JR_STRAGGLING_MS;
+}
+
+static void warn_of_stragglers(struct jr_coordinator *co)
+{
+    co->warn_of_stragglers_at = JR_NEVER;
+    JR_AUTO_FREE bool *running = jr_alloc((size_t)co->config.size, sizeof *running);
+    for (int rank = 0; rank < co->config.size; rank++)
+        running[rank] = !co->ranks[rank].has_left;
+    JR_AUTO_BUF struct jr_buf stragglers = {0};
+    JR_AUTO_BUF struct jr_buf finished = {0};
+    int count = jr_rankset_describe(&stragglers, running, co->config.size);
+    for (int rank = 0; rank < co->config.size; rank++)
+        running[rank] = !running[rank];
+    jr_rankset_describe(&finished, running, co->config.size);
+    if (count > 0)
+        jr_co_say(co, JR_LOG_WARN, "%s still running %s after %s ended; jaxrun stacks shows where",
+                  stragglers.data, jr_duration_text(JR_STRAGGLING_MS).text, finished.data);
+}
+
+void jr_attendance_claimed(struct jr_coordinator *co, const struct jr_event *event)
+{
+    const struct jr_claim *claim = event->claim;
+    struct rank *rank = &co->ranks[event->rank];
+    struct jr_order order = {.kind = JR_ORDER_ADMIT, .rank = event->rank};
+    if (rank->joins == co->joins) {
+        if (claim->stock && claim->why_stock != NULL && !co->verdict.stock)
+            jr_co_say(co, JR_LOG_WARN, "using JAX's own coordination service (--service stock): %s",
+                      claim->why_stock);
+        co->joins++;
+        co->first_claim = *claim;
+        co->verdict.stock = claim->stock;
+        jr_service_configure(co->service, claim->options);
+    }
+    if (claim->stock == co->first_claim.stock) {
+        rank->joins++;
+        jr_attendance_mark_left(co, event->rank, false);
+        jr_blame_rank_back(co->blame, event->rank);
+        if (event->rank == 0) /* whose options JAX's own service would have */
+            jr_service_configure(co->service, claim->options);
+    } else {
+        order.kind = JR_ORDER_REFUSE;
+        snprintf(order.reason, sizeof order.reason,
+                 "this rank (jaxlib %s) and another (jaxlib %s) need different coordination "
+                 "services; give all ranks the same JAX and the same TLS settings",
+                 claim->jaxlib, co->first_claim.jaxlib);
+    }
+    co->hooks.order(co->hooks.ctx, event->task, &order);
+    jr_attendance_check_for_stranded(co);
+}
+
+void jr_attendance_failed(struct jr_coordinator *co, const struct jr_event *event)
+{
+    co->ranks[event->rank].has_failed = true;
+    jr_co_add_failure(co, jr_failure_copy(event->failure));
+    if (!co->first_claim.options.recoverable && !co->config.independent)
+        jr_phase_begin_settling(co);
+    else if (co->phase == RUNNING && co->config.size > 1)
+        jr_co_say(co, JR_LOG_WARN, "rank %d failed, and the others go on as %s: %s", event->rank,
+                  co->config.independent ? "they are independent" : "the job is recoverable",
+                  event->failure->detail);
+}
+
+void jr_attendance_ended(struct jr_coordinator *co, int rank)
+{
+    co->ranks[rank].ended = true;
+    jr_attendance_mark_left(co, rank, true);
+    if (co->earliest_quitter < 0 || co->ranks[rank].joins < co->ranks[co->earliest_quitter].joins)
+        co->earliest_quitter = rank;
+    jr_attendance_check_for_stranded(co);
+}
+
+void jr_attendance_watch(struct jr_coordinator *co)
+{
+    if (co->phase != RUNNING || co->busy_tasks == 0) {
+        jr_watchdog_stand_down(co->watchdog);
+        co->warn_of_stragglers_at = JR_NEVER;
+    }
+    if (co->now >= co->warn_of_stragglers_at)
+        warn_of_stragglers(co);
+    struct jr_failure *hang = jr_watchdog_advance(co->watchdog, co->now);
+    if (hang != NULL) {
+        jr_co_add_failure(co, hang);
+        jr_phase_begin_settling(co);
+    }
+}
+
+enum jr_rank_state jr_coordinator_rank_state(const struct jr_coordinator *co, int rank)
+{
+    const struct rank *known = &co->ranks[rank];
+    if (known->ended)
+        return JR_RANK_ENDED;
+    if (known->joins < JR_MAX(co->joins, 1) &&
+        (!co->first_claim.options.recoverable || known->joins == 0))
+        return JR_RANK_NOT_JOINED;
+    return known->has_left || known->has_failed ? JR_RANK_LEAVING : JR_RANK_JOINED;
+}
