@@ -63,8 +63,9 @@ test-clusters: all
 fuzz:
 	@JOBS=$(JOBS) scripts/fuzz $(FUZZ)
 
-bench: all venv
+bench: all
 	@scripts/need-packages bench
+	@scripts/need-venv requirements/bench.txt
 	@cmake --build build -j $(JOBS) --target load tasks >/dev/null
 	$(PYTHON) bench/run.py $(BENCH)
 

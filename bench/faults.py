@@ -19,7 +19,9 @@ from common import JAXRUN, MPICH, print_heading, print_row, verdict
 
 FAULTY = [sys.executable, str(Path(__file__).with_name("faulty.py"))]
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 20))
+# For the worst run. On one host, a kill and an exception have a tighter one.
 TARGET_SECONDS = 1.0
+TIGHTER_TARGETS = {"exception": 0.25, "SIGKILL": 0.25}
 HEARTBEAT_SECONDS = 2
 # The peer waits for minutes after some faults.
 PATIENCE_SECONDS = 10
@@ -130,7 +132,8 @@ def _one_host_rows() -> Iterator[bool]:
             [[MPICH, "-n", "4", "-env", "COORDINATOR", "127.0.0.1:8476", *program]], 4
         ).seconds
         shown = f"{peer:.2f} s" if peer < PATIENCE_SECONDS else f"> {PATIENCE_SECONDS} s"
-        yield _report(fault, results, _count_right(results, 2, fault), TARGET_SECONDS, shown)
+        limit = TIGHTER_TARGETS.get(fault, TARGET_SECONDS)
+        yield _report(fault, results, _count_right(results, 2, fault), limit, shown)
 
 
 def on_one_host() -> bool:

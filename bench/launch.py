@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import statistics
 import time
 
-from common import JAXRUN, MPICH, print_heading, print_row, verdict
+from common import JAXRUN, MPICH, print_heading, print_ratio
 
 ROUNDS = 100
 WARM_UP = 5
-TARGET = 0.75
+TARGETS = {8: 0.6, 64: 0.75}
 
 
 def seconds(command: list[str]) -> float:
@@ -33,19 +32,11 @@ def compare(ranks: int) -> bool:
     ours = [JAXRUN, "-n", str(ranks), "--", true]
     theirs = [shutil.which(MPICH) or MPICH, "-n", str(ranks), true]
     pairs = [(seconds(ours), seconds(theirs)) for _ in range(WARM_UP + ROUNDS)][WARM_UP:]
-    low, ratio, high = statistics.quantiles([ours / theirs for ours, theirs in pairs], n=4)
-    medians = [f"{statistics.median(times) * 1000:.1f} ms" for times in zip(*pairs, strict=True)]
-    print_row(
-        f"{ranks} of true",
-        *medians,
-        f"{ratio:.2f}",
-        f"{low:.2f}-{high:.2f}",
-        verdict(ratio <= TARGET),
-    )
-    return ratio <= TARGET
+    in_ms = [(ours * 1000, theirs * 1000) for ours, theirs in pairs]
+    return print_ratio(f"{ranks} of true", in_ms, "{:.1f} ms", TARGETS[ranks])
 
 
 def run() -> bool:
-    print_heading("launch and reap", "jaxrun", "MPICH", "ratio", "quartiles", f"<= {TARGET}")
-    met = [compare(ranks) for ranks in (8, 64)]
+    print_heading("launch and reap", "jaxrun", "MPICH", "ratio", "quartiles", "target")
+    met = [compare(ranks) for ranks in TARGETS]
     return all(met)

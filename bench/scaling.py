@@ -7,9 +7,10 @@ import subprocess
 import time
 from pathlib import Path
 
-from common import JAXRUN, print_heading, print_row, verdict
+import plot
+from common import BUILD, JAXRUN, print_heading, print_row, verdict
 
-TASKS = Path(__file__).resolve().parents[1] / "build/bench/scale/tasks"
+TASKS = BUILD / "bench/scale/tasks"
 COUNTS = (400, 1000, 2000, 4096)
 RANKS_PER_TASK = 8
 ROUNDS = 3
@@ -52,10 +53,11 @@ def run() -> bool:
         "a lead, through two attempts", "CPU", "memory", "all in", "CPU a task", "MB a task"
     )
     rounds = [[measure(tasks) for tasks in COUNTS] for _ in range(ROUNDS)]
-    shares = []
+    shares, costs = [], []
     for tasks, results in zip(COUNTS, zip(*rounds, strict=True), strict=True):
         cpu, megabytes, seconds = map(statistics.median, zip(*results, strict=True))
         shares.append((cpu / tasks, megabytes / tasks))
+        costs.append((tasks * RANKS_PER_TASK, cpu, megabytes))
         cells = (
             f"{cpu:.2f} s",
             f"{megabytes:.0f} MB",
@@ -75,4 +77,5 @@ def run() -> bool:
         *(f"{ratio:.2f}" for ratio in growth),
         verdict(is_met),
     )
+    plot.draw_costs(costs, BUILD / "bench/scale.svg")
     return is_met

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/budget.h"
+
 struct jr_span jr_span_of(const char *text)
 {
     return (struct jr_span){text, strlen(text)};
@@ -97,6 +99,7 @@ void jr_buf_free(struct jr_buf *buf)
 struct jr_blob *jr_blob_new(struct jr_span bytes)
 {
     struct jr_blob *blob = jr_realloc(NULL, 1, sizeof *blob + bytes.len + 1);
+    jr_budget_take(JR_BLOB_OVERHEAD + bytes.len);
     blob->refs = 1;
     blob->len = bytes.len;
     if (bytes.len > 0)
@@ -113,8 +116,10 @@ struct jr_blob *jr_blob_ref(struct jr_blob *blob)
 
 void jr_blob_unref(struct jr_blob *blob)
 {
-    if (blob != NULL && --blob->refs == 0)
-        free(blob);
+    if (blob == NULL || --blob->refs > 0)
+        return;
+    jr_budget_give_back(JR_BLOB_OVERHEAD + blob->len);
+    free(blob);
 }
 
 struct jr_span jr_blob_span(const struct jr_blob *blob)

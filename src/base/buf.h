@@ -35,11 +35,15 @@ struct jr_span jr_buf_span(const struct jr_buf *buf);
 char *jr_buf_take(struct jr_buf *buf);
 void jr_buf_free(struct jr_buf *buf);
 
-/* Immutable and reference-counted, so that a value sent to every rank is in memory once. */
+/* Immutable and reference-counted, so that a value sent to every rank is in memory once.
+ * Every blob counts against the budget. */
 struct jr_blob {
     size_t refs, len;
     char data[]; /* a NUL follows */
 };
+
+/* Stands for a blob's header, and for the entry that holds it. */
+#define JR_BLOB_OVERHEAD 128
 
 struct jr_blob *jr_blob_new(struct jr_span bytes);
 struct jr_blob *jr_blob_ref(struct jr_blob *blob);

@@ -1,9 +1,13 @@
 /* Barriers. An id is used again and again, in rounds that a counter tells apart. The id keeps the
  * members of its first round, and the result of its last. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/rankset.h"
 #include "coord/service_state.h"
+
+/* An open round sets this aside for its result, since one death can fail every round at once. */
+#define RESULT_BYTES (4 * JR_KIB)
 
 struct jr_barrier {
     struct jr_map_node node;
@@ -22,7 +26,19 @@ struct jr_barrier {
     enum jr_code code;
     char *message;
     int absent; /* the rank whose leaving failed the round, or -1 */
+
+    size_t held; /* of the budget */
 };
+
+static void account(struct jr_barrier *barrier)
+{
+    size_t count = (size_t)barrier->group.count, bytes = sizeof *barrier;
+    if (barrier->group.ranks != NULL)
+        bytes += count * sizeof *barrier->group.ranks;
+    if (barrier->arrived != NULL)
+        bytes += count * sizeof *barrier->arrived + RESULT_BYTES;
+    jr_budget_hold(&barrier->held, bytes + (barrier->message ? strlen(barrier->message) : 0));
+}
 
 static void send_result(struct jr_service *service, const struct jr_barrier *barrier,
                         struct jr_caller caller, int rank)
@@ -56,6 +72,7 @@ static void finish(struct jr_service *service, struct jr_barrier *barrier, enum 
     barrier->message = code == JR_OK ? NULL
                                      : jr_format("%s. Id: %.*s::%" PRId64, reason,
                                                  JR_QUOTED(barrier->node.key), barrier->counter);
+    account(barrier);
     for (struct jr_call *call; (call = TAILQ_FIRST(&barrier->calls)) != NULL;) {
         send_result(service, barrier, call->caller, call->rank);
         jr_forget_call(service, call);
@@ -121,6 +138,7 @@ static void open_round(struct jr_service *service, struct jr_barrier *barrier, i
     barrier->arrived = jr_alloc((size_t)barrier->group.count, sizeof *barrier->arrived);
     barrier->missing = barrier->group.count;
     barrier->opened_at = service->now;
+    account(barrier);
     LIST_INSERT_HEAD(&service->open_barriers, barrier, open_link);
     jr_alarm_start(service, &barrier->alarm, timeout_ms, on_timeout);
     if (service->options.recoverable)
@@ -156,6 +174,7 @@ static struct jr_barrier *find_or_add(struct jr_service *service, struct jr_span
     struct jr_barrier *barrier = jr_alloc(1, sizeof *barrier);
     barrier->id = jr_blob_new(id);
     TAILQ_INIT(&barrier->calls);
+    account(barrier);
     jr_map_add(&service->barriers, &barrier->node, jr_blob_span(barrier->id));
     return barrier;
 }
@@ -203,18 +222,23 @@ static void admit(struct jr_service *service, struct jr_barrier *barrier,
                -1);
 }
 
-static bool refuse_stranger(struct jr_service *service, struct jr_incoming in)
+static bool turn_away(struct jr_service *service, struct jr_incoming in)
 {
-    bool stranger = in.request->rank < 0 || in.request->rank >= service->size;
-    if (stranger)
-        refuse(service, in.caller, in.request->key, in.request->counter, JR_INVALID_ARGUMENT,
+    const struct jr_request *request = in.request;
+    if (request->rank < 0 || request->rank >= service->size)
+        refuse(service, in.caller, request->key, request->counter, JR_INVALID_ARGUMENT,
                "Barrier was called by a rank that is not in the job");
-    return stranger;
+    else if (request->key.len >= jr_budget_room())
+        refuse(service, in.caller, request->key, request->counter, JR_RESOURCE_EXHAUSTED,
+               jr_budget_refusal());
+    else
+        return false;
+    return true;
 }
 
 void jr_barriers_arrive(struct jr_service *service, struct jr_incoming in)
 {
-    if (refuse_stranger(service, in))
+    if (turn_away(service, in))
         return;
     int rank = in.request->rank;
     struct jr_barrier *barrier = find_or_add(service, in.request->key);
@@ -237,7 +261,7 @@ void jr_barriers_arrive(struct jr_service *service, struct jr_incoming in)
 
 void jr_barriers_cancel(struct jr_service *service, struct jr_incoming in)
 {
-    if (refuse_stranger(service, in))
+    if (turn_away(service, in))
         return;
     struct jr_barrier *barrier = find_or_add(service, in.request->key);
     if (barrier->has_result || in.request->counter != barrier->counter) {
@@ -277,6 +301,7 @@ void jr_barriers_clear(struct jr_service *service)
             finish(service, barrier, JR_ABORTED, "Barrier failed because all ranks have shut down",
                    -1);
         jr_map_remove(&service->barriers, node);
+        jr_budget_hold(&barrier->held, 0);
         jr_blob_unref(barrier->id);
         free(barrier->group.ranks);
         free(barrier->message);

@@ -9,6 +9,13 @@ struct jr_roll_call {
     struct jr_calls calls;
 };
 
+static size_t bytes_of(const struct jr_roll_call *roll_call)
+{
+    const struct jr_group *group = &roll_call->group;
+    return sizeof *roll_call +
+           (size_t)group->count * (sizeof *group->ranks + sizeof *roll_call->present);
+}
+
 static bool is_alive(const struct jr_member *member)
 {
     return member->state == JR_CONNECTED && !member->left;
@@ -26,6 +33,7 @@ static void end_roll_call(struct jr_service *service, struct jr_roll_call *roll_
 {
     jr_answer_all(service, &roll_call->calls, reply);
     LIST_REMOVE(roll_call, link);
+    jr_budget_give_back(bytes_of(roll_call));
     free(roll_call->group.ranks);
     free(roll_call->present);
     free(roll_call);
@@ -61,6 +69,7 @@ static struct jr_roll_call *find_or_add(struct jr_service *service, struct jr_gr
     roll_call = jr_alloc(1, sizeof *roll_call);
     roll_call->group = group;
     roll_call->present = jr_alloc((size_t)group.count, sizeof *roll_call->present);
+    jr_budget_take(bytes_of(roll_call));
     TAILQ_INIT(&roll_call->calls);
     LIST_INSERT_HEAD(&service->roll_calls, roll_call, link);
     return roll_call;
@@ -68,6 +77,8 @@ static struct jr_roll_call *find_or_add(struct jr_service *service, struct jr_gr
 
 void jr_liveness_alive(struct jr_service *service, struct jr_incoming in)
 {
+    if (!jr_afford(service, in))
+        return;
     struct jr_group group;
     bool valid = jr_group_read(&group, in.request, service->size) && in.request->member_count > 0;
     int index = valid ? jr_group_index_of(&group, in.request->rank) : -1;
@@ -110,7 +121,8 @@ static void answer_watches(struct jr_service *service, struct jr_calls *watches)
 void jr_liveness_watch(struct jr_service *service, struct jr_incoming in)
 {
     if (in.request->version == service->version) {
-        jr_park(service, in, &service->watches);
+        if (jr_afford(service, in))
+            jr_park(service, in, &service->watches);
         return;
     }
     struct jr_calls outdated = TAILQ_HEAD_INITIALIZER(outdated);

@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "base/budget.h"
 #include "base/map.h"
 #include "coord/service.h"
 
@@ -38,6 +39,7 @@ struct jr_member {
     bool left; /* it has called shutdown or its process is gone, so it makes no more calls */
     uint64_t next_incarnation;                           /* of the register call that waits */
     struct jr_calls registering, polling, shutting_down; /* at most one call each */
+    LIST_HEAD(, jr_awaited) owed_keys;                   /* that only it can set */
     struct jr_alarm patience;                            /* ends an exiting rank's shutdown */
 };
 
@@ -77,6 +79,8 @@ struct jr_incoming {
 void jr_reply(struct jr_service *service, struct jr_caller caller, const struct jr_reply *reply);
 void jr_refuse(struct jr_service *service, struct jr_caller caller, enum jr_code code,
                const char *format, ...) JR_PRINTF(4, 5);
+/* False, with the call refused, if the budget has no room for what it brings. */
+bool jr_afford(struct jr_service *service, struct jr_incoming in);
 struct jr_call *jr_park(struct jr_service *service, struct jr_incoming in, struct jr_calls *list);
 /* These free the calls. */
 void jr_answer(struct jr_service *service, struct jr_call *call, const struct jr_reply *reply);

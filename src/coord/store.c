@@ -8,15 +8,17 @@
 
 struct stored {
     struct jr_map_node node;
-    char *key;
+    struct jr_blob *key;
     struct jr_blob *value;
 };
 
 /* A key that is not set yet, and the gets that wait for it. */
-struct awaited {
+struct jr_awaited {
     struct jr_map_node node;
-    char *key;
+    struct jr_blob *key;
     struct jr_calls gets;
+    int setter; /* the one rank that can set it, or -1 */
+    LIST_ENTRY(jr_awaited) owed_link;
 };
 
 /* Cuts the key at a NUL, drops slashes at its ends, and squeezes repeated ones. */
@@ -38,9 +40,9 @@ static struct stored *as_stored(struct jr_map_node *node)
     return node == NULL ? NULL : JR_CONTAINER(node, struct stored, node);
 }
 
-static struct awaited *as_awaited(struct jr_map_node *node)
+static struct jr_awaited *as_awaited(struct jr_map_node *node)
 {
-    return node == NULL ? NULL : JR_CONTAINER(node, struct awaited, node);
+    return node == NULL ? NULL : JR_CONTAINER(node, struct jr_awaited, node);
 }
 
 static struct stored *find(struct jr_service *service, const char *key)
@@ -52,7 +54,7 @@ static void erase(struct jr_service *service, struct stored *stored)
 {
     jr_map_remove(&service->values, &stored->node);
     jr_blob_unref(stored->value);
-    free(stored->key);
+    jr_blob_unref(stored->key);
     free(stored);
 }
 
@@ -60,9 +62,11 @@ static void forget_if_unwanted(struct jr_service *service, struct jr_calls *gets
 {
     if (!TAILQ_EMPTY(gets))
         return;
-    struct awaited *awaited = JR_CONTAINER(gets, struct awaited, gets);
+    struct jr_awaited *awaited = JR_CONTAINER(gets, struct jr_awaited, gets);
     jr_map_remove(&service->awaited_keys, &awaited->node);
-    free(awaited->key);
+    if (awaited->setter >= 0)
+        LIST_REMOVE(awaited, owed_link);
+    jr_blob_unref(awaited->key);
     free(awaited);
 }
 
@@ -78,13 +82,13 @@ static struct jr_blob *put(struct jr_service *service, const char *key, struct j
     struct stored *stored = find(service, key);
     if (stored == NULL) {
         stored = jr_alloc(1, sizeof *stored);
-        stored->key = jr_strdup(key);
-        jr_map_add(&service->values, &stored->node, jr_span_of(stored->key));
+        stored->key = jr_blob_new(jr_span_of(key));
+        jr_map_add(&service->values, &stored->node, jr_blob_span(stored->key));
     }
     jr_blob_unref(stored->value);
     stored->value = jr_blob_new(value);
 
-    struct awaited *awaited = as_awaited(jr_map_find(&service->awaited_keys, jr_span_of(key)));
+    struct jr_awaited *awaited = as_awaited(jr_map_find(&service->awaited_keys, jr_span_of(key)));
     if (awaited != NULL) {
         for (struct jr_call *get; (get = TAILQ_FIRST(&awaited->gets)) != NULL;) {
             reply_entry(service, get->caller, jr_blob_span(get->key), stored->value);
@@ -102,18 +106,20 @@ void jr_store_insert(struct jr_service *service, struct jr_incoming in)
         jr_refuse(service, in.caller, JR_ALREADY_EXISTS, "key %.200s already exists.", key);
         return;
     }
+    if (!jr_afford(service, in))
+        return;
     put(service, key, in.request->value);
     jr_reply(service, in.caller, &(struct jr_reply){.code = JR_OK});
 }
 
 /* JAX would wait for minutes for a key that only a rank which has left could set. */
-static void fail_gets_if_hopeless(struct jr_service *service, struct awaited *awaited)
+static void fail_gets_if_hopeless(struct jr_service *service, struct jr_awaited *awaited)
 {
-    int setter = service->left > 0 ? jr_jax_key_setter(awaited->key, service->size) : -1;
+    int setter = awaited->setter;
     if (setter < 0 || !service->members[setter].left || service->options.recoverable)
         return;
-    JR_AUTO_FREE char *message =
-        jr_format("rank %d has left the job without setting key %.200s", setter, awaited->key);
+    JR_AUTO_FREE char *message = jr_format("rank %d has left the job without setting key %.200s",
+                                           setter, awaited->key->data);
     jr_answer_all(service, &awaited->gets,
                   &(struct jr_reply){.code = JR_UNAVAILABLE, .message = message});
     forget_if_unwanted(service, &awaited->gets);
@@ -121,12 +127,15 @@ static void fail_gets_if_hopeless(struct jr_service *service, struct awaited *aw
 
 static void wait_for_key(struct jr_service *service, struct jr_incoming in, const char *key)
 {
-    struct awaited *awaited = as_awaited(jr_map_find(&service->awaited_keys, jr_span_of(key)));
+    struct jr_awaited *awaited = as_awaited(jr_map_find(&service->awaited_keys, jr_span_of(key)));
     if (awaited == NULL) {
         awaited = jr_alloc(1, sizeof *awaited);
-        awaited->key = jr_strdup(key);
+        awaited->key = jr_blob_new(jr_span_of(key));
         TAILQ_INIT(&awaited->gets);
-        jr_map_add(&service->awaited_keys, &awaited->node, jr_span_of(awaited->key));
+        awaited->setter = jr_jax_key_setter(key, service->size);
+        if (awaited->setter >= 0)
+            LIST_INSERT_HEAD(&service->members[awaited->setter].owed_keys, awaited, owed_link);
+        jr_map_add(&service->awaited_keys, &awaited->node, jr_blob_span(awaited->key));
     }
     struct jr_call *get = jr_park(service, in, &awaited->gets);
     get->key = jr_blob_new(in.request->key);
@@ -143,7 +152,7 @@ void jr_store_get(struct jr_service *service, struct jr_incoming in)
         reply_entry(service, in.caller, in.request->key, stored->value);
     else if (in.request->method == JR_TRY_GET) /* JAX's words, which its tests match */
         jr_refuse(service, in.caller, JR_NOT_FOUND, "Config key %.200s not found.", key);
-    else
+    else if (jr_afford(service, in))
         wait_for_key(service, in, key);
 }
 
@@ -159,7 +168,7 @@ void jr_store_increment(struct jr_service *service, struct jr_incoming in)
     } else if (__builtin_add_overflow(number, in.request->amount, &number)) {
         jr_refuse(service, in.caller, JR_FAILED_PRECONDITION,
                   "the value of key %.200s would overflow", key);
-    } else {
+    } else if (stored != NULL || jr_afford(service, in)) {
         JR_AUTO_FREE char *text = jr_format("%" PRId64, number);
         reply_entry(service, in.caller, in.request->key, put(service, key, jr_span_of(text)));
     }
@@ -212,10 +221,10 @@ void jr_store_delete(struct jr_service *service, struct jr_incoming in)
 
 void jr_store_rank_left(struct jr_service *service, int rank)
 {
-    for (struct jr_map_node *at = jr_map_first(&service->awaited_keys), *next; at != NULL;
+    for (struct jr_awaited *at = LIST_FIRST(&service->members[rank].owed_keys), *next; at != NULL;
          at = next) {
-        next = jr_map_next(at);
-        fail_gets_if_hopeless(service, as_awaited(at));
+        next = LIST_NEXT(at, owed_link);
+        fail_gets_if_hopeless(service, at);
     }
 }
 

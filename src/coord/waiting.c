@@ -18,9 +18,18 @@ void jr_refuse(struct jr_service *service, struct jr_caller caller, enum jr_code
     jr_reply(service, caller, &(struct jr_reply){.code = code, .message = message});
 }
 
+bool jr_afford(struct jr_service *service, struct jr_incoming in)
+{
+    bool fits = in.request->key.len + in.request->value.len < jr_budget_room();
+    if (!fits)
+        jr_refuse(service, in.caller, JR_RESOURCE_EXHAUSTED, "%s", jr_budget_refusal());
+    return fits;
+}
+
 struct jr_call *jr_park(struct jr_service *service, struct jr_incoming in, struct jr_calls *list)
 {
     struct jr_call *call = jr_alloc(1, sizeof *call);
+    jr_budget_take(sizeof *call);
     call->caller = in.caller;
     call->rank = in.request->rank;
     call->list = list;
@@ -35,6 +44,7 @@ void jr_forget_call(struct jr_service *service, struct jr_call *call)
     TAILQ_REMOVE(call->list, call, link);
     jr_map_remove(&service->calls, &call->node);
     jr_blob_unref(call->key);
+    jr_budget_give_back(sizeof *call);
     free(call);
 }
 

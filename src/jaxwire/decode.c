@@ -4,8 +4,10 @@
 
 #include <string.h>
 
-/* Two bytes on the wire can cost a hundred once unpacked, so unpacking has a budget: the message's
- * own size and this much. It covers a list of JR_MAX_RANKS members. */
+#include "base/budget.h"
+
+/* Two bytes on the wire can cost a hundred once unpacked, so unpacking may take the message's
+ * own size and at most this much. It covers a list of JR_MAX_RANKS members. */
 #define UNPACK_OVERHEAD (256 * JR_MIB)
 #define MALLOC_OVERHEAD 16
 
@@ -92,7 +94,7 @@ static void free_unpacked(void *ctx, void *memory)
 
 bool jr_decode(struct jr_route route, struct jr_span bytes, struct jr_decoded *out)
 {
-    size_t budget = bytes.len + UNPACK_OVERHEAD;
+    size_t budget = bytes.len + JR_MIN(UNPACK_OVERHEAD, jr_budget_limit() / 2);
     ProtobufCAllocator allocator = {alloc_within_budget, free_unpacked, &budget};
     *out = (struct jr_decoded){
         .request = {.method = route.method, .key = {"", 0}, .value = {"", 0}},

@@ -9,6 +9,8 @@
 
 #define MAX_MESSAGE_TRAILER 3000
 #define MAX_ID_IN_PAYLOAD 1000
+/* For the tags, lengths and numbers of an entry or a member. */
+#define ITEM_BYTES 40
 /* In both dialects. */
 #define PAYLOAD_PREFIX "type.googleapis.com/tensorflow."
 
@@ -111,6 +113,17 @@ bool jr_encode_message(struct jr_route route, const struct jr_reply *reply, stru
     uint32_t len = htobe32((uint32_t)(jr_encoded_size(out) - JR_FRAME_HEADER));
     memcpy(out->head.data + 1, &len, sizeof len);
     return true;
+}
+
+size_t jr_encode_estimate(struct jr_route route, const struct jr_reply *reply)
+{
+    size_t bytes = (reply->entry_count + reply->member_count) * ITEM_BYTES;
+    for (size_t i = 0; i < reply->entry_count; i++)
+        bytes += reply->entries[i].key.len +
+                 (route.method == JR_LIST ? reply->entries[i].value->len : 0);
+    for (size_t i = 0; i < reply->member_count; i++)
+        bytes += reply->members[i].error_message ? strlen(reply->members[i].error_message) : 0;
+    return bytes;
 }
 
 size_t jr_encoded_size(const struct jr_encoded *encoded)

@@ -12,6 +12,8 @@ struct jr_encoded {
 /* For a reply that is JR_OK. False, with nothing to free, if it cannot answer that method: it may
  * have come over the link. */
 bool jr_encode_message(struct jr_route route, const struct jr_reply *reply, struct jr_encoded *out);
+/* About how large `head` would be. Far cheaper than encoding. */
+size_t jr_encode_estimate(struct jr_route route, const struct jr_reply *reply);
 size_t jr_encoded_size(const struct jr_encoded *encoded);
 /* Appends `len` of its bytes, from `start` on. */
 void jr_encoded_copy(const struct jr_encoded *encoded, size_t start, size_t len,

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "base/budget.h"
 #include "jaxwire/decode.h"
 #include "jaxwire/encode.h"
 #include "jaxwire/frame.h"
@@ -13,9 +14,10 @@
 #define CONNECTION_WINDOW (256 << 20)
 #define MAX_FRAME (1 << 20)
 #define HTTP2_FRAME_HEADER 9
-/* For all of a connection's unfinished requests together. */
-#define MAX_BUFFERED (2 * JR_MAX_MESSAGE)
-/* What zlib holds for each compressed request, which counts against that too. */
+/* What these cost the budget, with what nghttp2, zlib and the owner keep for them. */
+#define SESSION_BYTES (32 * JR_KIB)
+#define STREAM_BYTES (2 * JR_KIB)
+#define QUEUED_FRAME_BYTES JR_KIB
 #define INFLATER_BYTES (48 * JR_KIB)
 
 struct jr_stream {
@@ -27,20 +29,50 @@ struct jr_stream {
     bool answered;
     void *handle; /* the owner's, while it owes a reply */
     struct jr_encoded reply;
-    size_t sent;
+    size_t sent, cost;
 };
 
 struct jr_session {
     nghttp2_session *http;
     struct jr_session_hooks hooks;
     LIST_HEAD(, jr_stream) streams;
-    size_t buffered;
+    size_t held, cost_of_queue; /* of the budget; the first includes the second */
     const char *offence;
+    bool is_greedy;
     bool broken; /* nghttp2 must not be used again */
     /* The arguments of jr_session_output(), while it runs. */
     struct jr_buf *out;
     size_t enough;
 };
+
+static void set_cost(struct jr_stream *stream, size_t cost)
+{
+    struct jr_session *session = stream->session;
+    jr_budget_hold(&session->held, session->held - stream->cost + cost);
+    stream->cost = cost;
+}
+
+static void account(struct jr_stream *stream)
+{
+    const struct jr_frame *frame = &stream->frame;
+    set_cost(stream, STREAM_BYTES + frame->body.capacity + stream->reply.head.capacity +
+                         (frame->inflater != NULL ? INFLATER_BYTES : 0));
+}
+
+static void account_for_queue(struct jr_session *session)
+{
+    size_t cost = nghttp2_session_get_outbound_queue_size(session->http) * QUEUED_FRAME_BYTES;
+    jr_budget_hold(&session->held, session->held - session->cost_of_queue + cost);
+    session->cost_of_queue = cost;
+}
+
+static bool is_overdrawing(struct jr_session *session)
+{
+    /* JAX compresses every request, so one inflater is always allowed. */
+    session->is_greedy |=
+        jr_budget_is_overdrawn() && session->held > SESSION_BYTES + INFLATER_BYTES + JR_ALLOWANCE;
+    return session->is_greedy;
+}
 
 static nghttp2_nv header(const char *name, const char *value)
 {
@@ -107,6 +139,10 @@ void jr_stream_reply(struct jr_stream *stream, const struct jr_reply *reply)
         send_error(stream, reply);
         return;
     }
+    if (jr_encode_estimate(stream->route, reply) > JR_MAX(jr_budget_room(), JR_ALLOWANCE)) {
+        refuse(stream, JR_RESOURCE_EXHAUSTED, jr_budget_refusal());
+        return;
+    }
     if (!jr_encode_message(stream->route, reply, &stream->reply)) {
         refuse(stream, JR_INTERNAL, "the coordinator's reply does not suit this call");
         return;
@@ -116,20 +152,16 @@ void jr_stream_reply(struct jr_stream *stream, const struct jr_reply *reply)
         refuse(stream, JR_RESOURCE_EXHAUSTED, "the reply would be over 2 GiB");
         return;
     }
+    account(stream);
     nghttp2_nv headers[] = {header(":status", "200"), header("content-type", "application/grpc")};
     nghttp2_data_provider body = {.source.ptr = stream, .read_callback = measure_reply};
     nghttp2_submit_response(stream->session->http, stream->id, headers, JR_COUNT(headers), &body);
 }
 
-static size_t held_by(const struct jr_frame *frame)
-{
-    return frame->body.len + (frame->inflater != NULL ? INFLATER_BYTES : 0);
-}
-
 static void drop_request(struct jr_stream *stream)
 {
-    stream->session->buffered -= held_by(&stream->frame);
     jr_frame_free(&stream->frame);
+    account(stream);
 }
 
 static void free_stream(struct jr_stream *stream)
@@ -137,8 +169,9 @@ static void free_stream(struct jr_stream *stream)
     if (stream->handle != NULL)
         stream->session->hooks.abandoned(stream->session->hooks.ctx, stream->handle);
     LIST_REMOVE(stream, link);
-    drop_request(stream);
+    jr_frame_free(&stream->frame);
     jr_encoded_free(&stream->reply);
+    set_cost(stream, 0);
     free(stream);
 }
 
@@ -166,6 +199,7 @@ static int on_begin_headers(nghttp2_session *http, const nghttp2_frame *frame, v
     struct jr_stream *stream = jr_alloc(1, sizeof *stream);
     stream->session = ctx;
     stream->id = frame->hd.stream_id;
+    account(stream);
     LIST_INSERT_HEAD(&stream->session->streams, stream, link);
     return nghttp2_session_set_stream_user_data(http, stream->id, stream);
 }
@@ -189,17 +223,21 @@ static int on_data(nghttp2_session *http, uint8_t flags, int32_t id, const uint8
     struct jr_stream *stream = nghttp2_session_get_stream_user_data(http, id);
     if (stream == NULL || stream->answered || stream->route.dialect == NULL)
         return 0;
-    session->buffered -= held_by(&stream->frame);
-    size_t room = MAX_BUFFERED - JR_MIN(session->buffered, MAX_BUFFERED);
+    /* Half, since unpacking copies it. */
+    size_t room = JR_MAX((jr_budget_room() + stream->frame.body.capacity) / 2, JR_ALLOWANCE);
     enum jr_frame_result result = jr_frame_feed(
         &stream->frame, (struct jr_span){(const char *)data, len}, JR_MIN(room, JR_MAX_MESSAGE));
-    session->buffered += held_by(&stream->frame);
+    account(stream);
+    if (is_overdrawing(session))
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
     if (result == JR_FRAME_OK)
         return 0;
     drop_request(stream);
     if (result == JR_FRAME_TOO_LARGE)
         refuse(stream, JR_RESOURCE_EXHAUSTED,
-               "the request is over jaxrun's limit of 512 MiB; split the value");
+               room < JR_MAX_MESSAGE
+                   ? jr_budget_refusal()
+                   : "the request is over jaxrun's limit of 512 MiB; split the value");
     else
         refuse(stream, JR_INTERNAL, "the request's framing or compression is malformed");
     return 0;
@@ -240,6 +278,7 @@ struct jr_session *jr_session_new(struct jr_session_hooks hooks)
 {
     struct jr_session *session = jr_alloc(1, sizeof *session);
     session->hooks = hooks;
+    jr_budget_hold(&session->held, SESSION_BYTES);
 
     nghttp2_session_callbacks *callbacks;
     nghttp2_option *option;
@@ -262,7 +301,8 @@ struct jr_session *jr_session_new(struct jr_session_hooks hooks)
     nghttp2_session_callbacks_del(callbacks);
     nghttp2_option_del(option);
 
-    /* No limit on streams: a get that times out keeps its stream, and at a limit the rank hangs. */
+    /* Only the budget limits streams: a get that times out keeps its stream, and at HTTP/2's limit
+     * the rank would hang. */
     nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
         {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, MAX_FRAME},
@@ -281,6 +321,7 @@ void jr_session_free(struct jr_session *session)
         next = LIST_NEXT(stream, link);
         free_stream(stream);
     }
+    jr_budget_hold(&session->held, 0);
     free(session);
 }
 
@@ -294,9 +335,12 @@ static void check(struct jr_session *session, ssize_t result)
 
 void jr_session_receive(struct jr_session *session, struct jr_span bytes)
 {
+    if (session->broken)
+        return;
+    check(session, nghttp2_session_mem_recv(session->http, (const uint8_t *)bytes.data, bytes.len));
     if (!session->broken)
-        check(session,
-              nghttp2_session_mem_recv(session->http, (const uint8_t *)bytes.data, bytes.len));
+        account_for_queue(session);
+    session->broken |= is_overdrawing(session);
 }
 
 void jr_session_output(struct jr_session *session, struct jr_buf *out, size_t enough)
@@ -308,9 +352,11 @@ void jr_session_output(struct jr_session *session, struct jr_buf *out, size_t en
         ssize_t len = nghttp2_session_mem_send(session->http, &data);
         check(session, len);
         if (len <= 0)
-            return;
+            break;
         jr_buf_add(out, data, (size_t)len);
     }
+    if (!session->broken)
+        account_for_queue(session);
 }
 
 bool jr_session_over(struct jr_session *session)
@@ -322,4 +368,9 @@ bool jr_session_over(struct jr_session *session)
 const char *jr_session_offence(const struct jr_session *session)
 {
     return session->offence;
+}
+
+bool jr_session_is_greedy(const struct jr_session *session)
+{
+    return session->is_greedy;
 }

@@ -25,6 +25,8 @@ void jr_session_output(struct jr_session *session, struct jr_buf *out, size_t en
 bool jr_session_over(struct jr_session *session);
 /* What the client did wrong, or NULL. */
 const char *jr_session_offence(const struct jr_session *session);
+/* Whether it overdrew the budget. Then close it at once: it may never read its output. */
+bool jr_session_is_greedy(const struct jr_session *session);
 
 /* Ends the owner's use of `stream`. */
 void jr_stream_reply(struct jr_stream *stream, const struct jr_reply *reply);

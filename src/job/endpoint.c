@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
+#include "base/budget.h"
 #include "base/log.h"
 #include "base/map.h"
 #include "coord/heartbeats.h"
@@ -15,6 +17,8 @@
 #define WRITE_BYTES (64 * JR_KIB)
 /* One large reply must not keep the loop from everyone's heartbeats. */
 #define WRITES_PER_TURN 16
+/* Beyond one for each rank, these are accepted even when the budget has no room. */
+#define SPARE_CONNECTIONS 64
 
 struct connection {
     LIST_ENTRY(connection) link, unflushed_link;
@@ -46,7 +50,7 @@ struct jr_endpoint {
     struct jr_map pending;
     uint64_t last_id;
     struct jr_heartbeats *heartbeats;
-    int first_rank, count;
+    int first_rank, count, connection_count;
     int64_t *patience_ms;
     bool warned;
 };
@@ -75,14 +79,22 @@ static void mark_flushed(struct connection *connection)
     connection->unflushed = false;
 }
 
+static void warn_of_closing(struct jr_endpoint *endpoint, const char *which, const char *detail)
+{
+    jr_log(endpoint->warned ? JR_LOG_DEBUG : JR_LOG_WARN,
+           "closed a connection to the service that %s: %s", which, detail);
+    endpoint->warned = true;
+}
+
 static void close_connection(struct connection *connection)
 {
+    struct jr_endpoint *endpoint = connection->endpoint;
     const char *offence = jr_session_offence(connection->session);
-    if (offence != NULL) {
-        jr_log(connection->endpoint->warned ? JR_LOG_DEBUG : JR_LOG_WARN,
-               "closed a connection to the service that did not speak gRPC: %s", offence);
-        connection->endpoint->warned = true;
-    }
+    if (jr_session_is_greedy(connection->session))
+        warn_of_closing(endpoint, "went on calling", jr_budget_refusal());
+    else if (offence != NULL)
+        warn_of_closing(endpoint, "did not speak gRPC", offence);
+    endpoint->connection_count--;
     mark_flushed(connection);
     LIST_REMOVE(connection, link);
     jr_session_free(connection->session);
@@ -224,17 +236,28 @@ static void on_ready(void *ctx, int events)
         if (got > 0)
             jr_session_receive(connection->session, (struct jr_span){bytes, (size_t)got});
     }
-    flush(connection);
+    if (jr_session_is_greedy(connection->session))
+        close_connection(connection);
+    else
+        flush(connection);
 }
 
 static void on_accepted(void *ctx, int fd)
 {
+    struct jr_endpoint *endpoint = ctx;
+    if (jr_budget_room() == 0 &&
+        endpoint->connection_count >= endpoint->count + SPARE_CONNECTIONS) {
+        warn_of_closing(endpoint, "was one too many", jr_budget_refusal());
+        close(fd);
+        return;
+    }
+    endpoint->connection_count++;
     struct connection *connection = jr_alloc(1, sizeof *connection);
-    connection->endpoint = ctx;
+    connection->endpoint = endpoint;
     connection->watch = jr_watch_new(fd, on_ready, connection);
     connection->session =
         jr_session_new((struct jr_session_hooks){connection, on_request, on_abandoned});
-    LIST_INSERT_HEAD(&connection->endpoint->connections, connection, link);
+    LIST_INSERT_HEAD(&endpoint->connections, connection, link);
     /* The client speaks first, and our settings go out with the answer. */
 }
 

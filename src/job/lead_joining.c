@@ -10,6 +10,8 @@
 
 /* Most jobs have formed by then, and never pay for the search. */
 #define TWIN_SEARCH_DELAY_MS 2000
+/* In one wait. The reminders name every task that is missing. */
+#define MAX_WARNINGS_OF_LEAVING 8
 
 static void form(struct jr_lead *lead);
 
@@ -225,7 +227,10 @@ void jr_joining_welcomed(void *ctx, int task)
 
 void jr_joining_link_lost(struct jr_lead *lead, int task, const char *why)
 {
-    jr_log(JR_LOG_WARN, "task %d on %s left before the job had %s: %s; waiting for it again", task,
+    bool is_news = lead->warnings_of_leaving < MAX_WARNINGS_OF_LEAVING;
+    lead->warnings_of_leaving += is_news;
+    jr_log(is_news ? JR_LOG_WARN : JR_LOG_DEBUG,
+           "task %d on %s left before the job had %s: %s; waiting for it again", task,
            lead->roster.hosts[task], lead->attempts > 0 ? "restarted" : "formed", why);
     proceed(lead);
 }
@@ -304,6 +309,7 @@ static void begin_waiting(struct jr_lead *lead)
     lead->began = jr_loop_now();
     lead->join_by = lead->began + lead->config->joining.join_timeout_ms;
     lead->remind_at = lead->began + JR_FIRST_REMINDER_MS;
+    lead->warnings_of_leaving = 0;
     lead->joining_timer = jr_timer_new(on_timer, lead);
     if (lead->server != NULL)
         lead->live_line = jr_live_line_new(describe_wait, lead);

@@ -28,7 +28,7 @@ struct jr_lead {
     struct jr_live_line *live_line;
     int64_t join_by, remind_at, start_at;
     bool is_prepared;
-    int stock_port;
+    int stock_port, warnings_of_leaving;
     struct jr_dialer *twin_search;
     struct jr_verdict early_verdict;
 

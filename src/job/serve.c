@@ -6,11 +6,13 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/budget.h"
 #include "base/log.h"
 #include "base/spawn.h"
 #include "io/loop.h"
 #include "io/sockets.h"
 #include "job/endpoint.h"
+#include "ranks/oom.h"
 #include "report/trace.h"
 
 struct server {
@@ -84,6 +86,7 @@ int jr_serve(const struct jr_serve_config *config)
 {
     struct jr_error err;
     jr_raise_file_limit();
+    jr_budget_fit_to(jr_memory_limit(""));
     JR_AUTO_CLOSE int listening = jr_listen_tcp(config->address, &err);
     JR_AUTO_CLOSE int signals = listening < 0 ? -1 : open_stop_signals(&err);
     if (signals < 0 || jr_loop_init(&err) < 0)

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/budget.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/spawn.h"
@@ -14,6 +15,7 @@
 #include "job/signals.h"
 #include "job/task.h"
 #include "link/briefing.h"
+#include "ranks/oom.h"
 
 struct process {
     struct jr_job_config *config;
@@ -115,6 +117,7 @@ int jr_task_run(struct jr_job_config *config)
     struct process process = {.config = config};
     struct jr_error err;
     jr_guard_block_signals();
+    jr_budget_fit_to(jr_memory_limit(""));
     if (jr_scratch_make(&process.scratch, &err) < 0)
         return jr_error_print(&err);
     int status = jr_guard_run(run_agent, &process, process.scratch.path, &config->joining.listener);

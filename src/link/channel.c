@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "base/budget.h"
 #include "base/text.h"
 #include "io/loop.h"
 #include "link/tls.h"
@@ -39,6 +40,8 @@ struct jr_link_channel {
     STAILQ_HEAD(, piece) queue;
     struct jr_buf out;                         /* follows the queue */
     struct jr_blob *last_sent, *last_received; /* large values; may be NULL */
+    size_t queued;                             /* bytes */
+    size_t held;                               /* of the budget, by `in` and `out` */
 
     int64_t timeout_ms; /* 0 before the welcome */
     int64_t heard_at;
@@ -49,6 +52,7 @@ static void enqueue(struct jr_link_channel *channel, struct jr_blob *bytes)
 {
     struct piece *piece = jr_alloc(1, sizeof *piece);
     piece->bytes = bytes;
+    channel->queued += bytes->len;
     STAILQ_INSERT_TAIL(&channel->queue, piece, link);
 }
 
@@ -56,8 +60,14 @@ static void dequeue(struct jr_link_channel *channel)
 {
     struct piece *piece = STAILQ_FIRST(&channel->queue);
     STAILQ_REMOVE_HEAD(&channel->queue, link);
+    channel->queued -= piece->bytes->len;
     jr_blob_unref(piece->bytes);
     free(piece);
+}
+
+static void account(struct jr_link_channel *channel)
+{
+    jr_budget_hold(&channel->held, channel->in.len + channel->out.len);
 }
 
 static void enqueue_out(struct jr_link_channel *channel)
@@ -65,6 +75,7 @@ static void enqueue_out(struct jr_link_channel *channel)
     if (channel->out.len > 0)
         enqueue(channel, jr_blob_new(jr_buf_span(&channel->out)));
     jr_buf_free(&channel->out);
+    account(channel);
 }
 
 static void destroy(struct jr_link_channel *channel)
@@ -73,6 +84,7 @@ static void destroy(struct jr_link_channel *channel)
         dequeue(channel);
     jr_buf_free(&channel->in);
     jr_buf_free(&channel->out);
+    account(channel);
     jr_blob_unref(channel->last_sent);
     jr_blob_unref(channel->last_received);
     jr_timer_free(channel->flush_timer);
@@ -191,6 +203,10 @@ static void read_some(struct jr_link_channel *channel)
         channel->heard_at = jr_loop_now();
         jr_buf_add(&channel->in, record, len);
         deliver_frames(channel);
+        account(channel);
+        if (!channel->is_closed && jr_budget_is_overdrawn() &&
+            channel->held + channel->queued > JR_ALLOWANCE)
+            shut(channel, false, "jaxrun had no memory left for its messages");
     }
 }
 
@@ -256,11 +272,14 @@ void jr_channel_keep_alive(struct jr_link_channel *channel, int64_t timeout_ms)
     jr_timer_set(channel->pulse_timer, jr_loop_now() + timeout_ms / BEATS_PER_TIMEOUT);
 }
 
-static size_t value_bytes(const struct jr_message *message)
+/* Of the values that are smaller than `below`. */
+static size_t value_bytes(const struct jr_message *message, size_t below)
 {
     size_t total = 0;
-    for (size_t i = 0; message->kind == JR_MESSAGE_REPLY && i < message->reply.entry_count; i++)
-        total += message->reply.entries[i].value->len;
+    for (size_t i = 0; message->kind == JR_MESSAGE_REPLY && i < message->reply.entry_count; i++) {
+        size_t len = message->reply.entries[i].value->len;
+        total += len < below ? len : 0;
+    }
     return total;
 }
 
@@ -277,40 +296,45 @@ static void add_values(struct jr_link_channel *channel, const struct jr_reply *r
     }
 }
 
-/* False, with nothing queued, if it is too large. */
-static bool add_frame(struct jr_link_channel *channel, const struct jr_message *message,
-                      uint32_t flags)
+/* Returns NULL, or why the message is too large to be queued. */
+static const char *add_frame(struct jr_link_channel *channel, const struct jr_message *message,
+                             uint32_t flags)
 {
     JR_AUTO_BUF struct jr_buf fields = {0};
     jr_message_encode(message, &fields);
-    size_t len = fields.len + value_bytes(message);
+    size_t len = fields.len + value_bytes(message, SIZE_MAX);
+    size_t copied = fields.len + value_bytes(message, SHARED_VALUE_BYTES);
     if (len > JR_MAX_LINK_MESSAGE)
-        return false;
+        return "the reply is larger than 1 GiB";
+    if (message->kind == JR_MESSAGE_REPLY && copied > JR_MAX(jr_budget_room(), JR_ALLOWANCE))
+        return jr_budget_refusal();
     jr_buf_add(&channel->out, &(uint32_t){htonl((uint32_t)len | flags)}, HEADER);
     jr_buf_add(&channel->out, fields.data, fields.len);
     if (message->kind == JR_MESSAGE_REPLY)
         add_values(channel, &message->reply);
-    return true;
+    account(channel);
+    return NULL;
 }
 
-static void add_repeat(struct jr_link_channel *channel, struct jr_message message)
+static const char *add_repeat(struct jr_link_channel *channel, struct jr_message message)
 {
     struct jr_entry entry = {message.reply.entries[0].key, jr_blob_new(jr_span_of(""))};
     message.reply.entries = &entry;
-    add_frame(channel, &message, REPEATS_VALUE);
+    const char *refusal = add_frame(channel, &message, REPEATS_VALUE);
     jr_blob_unref(entry.value);
+    return refusal;
 }
 
 void jr_channel_send(struct jr_link_channel *channel, const struct jr_message *message)
 {
     bool has_one = has_one_value(message);
-    if (has_one && message->reply.entries[0].value == channel->last_sent)
-        add_repeat(channel, *message);
-    else if (!add_frame(channel, message, 0))
+    const char *refusal = has_one && message->reply.entries[0].value == channel->last_sent
+                              ? add_repeat(channel, *message)
+                              : add_frame(channel, message, 0);
+    if (refusal != NULL)
         add_frame(channel,
-                  &(struct jr_message){
-                      JR_MESSAGE_REPLY, message->id,
-                      .reply = {JR_RESOURCE_EXHAUSTED, "the reply is larger than 1 GiB"}},
+                  &(struct jr_message){JR_MESSAGE_REPLY, message->id,
+                                       .reply = {JR_RESOURCE_EXHAUSTED, refusal}},
                   0);
     else if (has_one && message->reply.entries[0].value->len >= SHARED_VALUE_BYTES)
         replace(&channel->last_sent, message->reply.entries[0].value);

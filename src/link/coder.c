@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/budget.h"
+
 /* A number is folded so that small negative ones are short too, then sent 7 bits to a byte. */
 #define MORE 0x80U
 
@@ -53,6 +55,12 @@ int64_t jr_code_int(struct jr_coder *coder, int64_t value, int64_t min, int64_t 
 size_t jr_code_count(struct jr_coder *coder, size_t count)
 {
     return (size_t)jr_code_int(coder, (int64_t)count, 0, (int64_t)coder->in.len);
+}
+
+size_t jr_code_list_count(struct jr_coder *coder, size_t count, size_t item_bytes)
+{
+    size_t most = JR_MIN(coder->in.len, jr_budget_limit() / item_bytes);
+    return (size_t)jr_code_int(coder, (int64_t)count, 0, (int64_t)most);
 }
 
 struct jr_span jr_code_span(struct jr_coder *coder, struct jr_span value)

@@ -19,6 +19,8 @@ const char *jr_code_text(struct jr_coder *coder, const char *value, size_t max_l
 const char *jr_code_text_or_null(struct jr_coder *coder, const char *value, size_t max_len);
 /* The length of a list. It is never more than the input could hold. */
 size_t jr_code_count(struct jr_coder *coder, size_t count);
+/* The same for a list whose items each take `item_bytes` once read. It must fit the budget. */
+size_t jr_code_list_count(struct jr_coder *coder, size_t count, size_t item_bytes);
 
 /* Reads `len` plain bytes. */
 struct jr_span jr_coder_take(struct jr_coder *coder, size_t len);

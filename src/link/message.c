@@ -125,7 +125,7 @@ static void code_request(struct jr_coder *coder, struct jr_decoded_message *whol
     JR_CODE_64(coder, request->version);
     JR_CODE_BOOL(coder, request->exiting);
 
-    request->member_count = jr_code_count(coder, request->member_count);
+    request->member_count = jr_code_list_count(coder, request->member_count, sizeof *whole->ranks);
     if (coder->out == NULL)
         request->members = whole->ranks = jr_alloc(request->member_count, sizeof *whole->ranks);
     for (size_t i = 0; i < request->member_count; i++) {
@@ -139,7 +139,7 @@ static void code_request(struct jr_coder *coder, struct jr_decoded_message *whol
 static void code_members(struct jr_coder *coder, struct jr_decoded_message *whole)
 {
     struct jr_reply *reply = &whole->message.reply;
-    reply->member_count = jr_code_count(coder, reply->member_count);
+    reply->member_count = jr_code_list_count(coder, reply->member_count, sizeof *whole->members);
     if (coder->out == NULL)
         reply->members = whole->members = jr_alloc(reply->member_count, sizeof *whole->members);
     for (size_t i = 0; i < reply->member_count; i++) {
@@ -166,7 +166,7 @@ static void write_entries(struct jr_coder *coder, const struct jr_reply *reply)
 static void read_entries(struct jr_coder *coder, struct jr_decoded_message *whole)
 {
     struct jr_reply *reply = &whole->message.reply;
-    reply->entry_count = jr_code_count(coder, 0);
+    reply->entry_count = jr_code_list_count(coder, 0, sizeof *whole->entries + JR_BLOB_OVERHEAD);
     reply->entries = whole->entries = jr_alloc(reply->entry_count, sizeof *whole->entries);
     JR_AUTO_FREE size_t *lengths = jr_alloc(reply->entry_count, sizeof *lengths);
     for (size_t i = 0; i < reply->entry_count; i++) {

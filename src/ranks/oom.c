@@ -1,6 +1,7 @@
 #include "ranks/oom.h"
 
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -113,6 +114,23 @@ static int64_t tightest_limit(const struct jr_oom *oom)
         tightest = limit >= 0 ? JR_MIN(limit, tightest) : tightest;
     } while (go_up(oom, folder));
     return tightest;
+}
+
+static size_t own_limit(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
+}
+
+size_t jr_memory_limit(const char *root)
+{
+    struct jr_oom place = {.root = (char *)root};
+    find_group(&place);
+    JR_AUTO_FREE char *group = place.group;
+    size_t of_group = (size_t)(group != NULL ? tightest_limit(&place) : NO_LIMIT);
+    size_t of_host = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    size_t of_space = own_limit(RLIMIT_AS), of_data = own_limit(RLIMIT_DATA);
+    return JR_MIN(JR_MIN(of_group, of_host), JR_MIN(of_space, of_data));
 }
 
 char *jr_oom_explain(struct jr_oom *oom)

@@ -1,4 +1,4 @@
-/* Tells whether a SIGKILL came from the kernel for want of memory, by its count of such kills. */
+/* The kernel's limits on memory, and whether a SIGKILL came from it for want of memory. */
 #pragma once
 
 #include "base/util.h"
@@ -12,3 +12,6 @@ void jr_oom_free(struct jr_oom *oom); /* accepts NULL */
 /* If the kernel has killed for memory since the last call, says so in words that can follow
  * "killed by SIGKILL: ". Otherwise NULL. The caller frees it. */
 char *jr_oom_explain(struct jr_oom *oom);
+
+/* The least of the host's memory, our cgroup's limit and our own limits. */
+size_t jr_memory_limit(const char *root);

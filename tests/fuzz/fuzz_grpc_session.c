@@ -1,5 +1,6 @@
 /* What a client sends on its connection, with the real service behind it. The first byte is the
- * size of the pieces in which it arrives. */
+ * size of the pieces in which it arrives. It runs with ample memory, and with too little. */
+#include "base/budget.h"
 #include "coord/service.h"
 #include "fuzz.h"
 #include "jaxwire/session.h"
@@ -47,9 +48,9 @@ static void on_abandoned(void *ctx, void *handle)
     jr_service_cancel(rig->service, (struct jr_caller){0, (uint64_t)(stream - rig->unanswered)});
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void serve(struct jr_span rest, size_t memory)
 {
-    struct jr_span rest = span_of_input(data, size);
+    jr_budget_fit_to(memory);
     size_t piece = take_byte(&rest) + 1;
     struct rig rig = {0};
     rig.service =
@@ -66,5 +67,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t id = 0; id < rig.calls; id++)
         REQUIRE(rig.unanswered[id] == NULL);
     jr_service_free(rig.service);
+    REQUIRE(jr_budget_room() == jr_budget_limit());
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    serve(span_of_input(data, size), 1024 * JR_MIB);
+    serve(span_of_input(data, size), 160 * JR_KIB);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/budget.h"
 #include "check.h"
 #include "coord/service.h"
 
@@ -69,6 +70,7 @@ static inline void record_let_down(void *ctx, int rank, int absent)
 static inline int stop_service(void **state)
 {
     jr_service_free(rig.service);
+    assert_int_equal(jr_budget_room(), jr_budget_limit());
     memset(&rig, 0, sizeof rig);
     return 0;
 }

@@ -134,10 +134,23 @@ static void a_count_that_was_unreadable_is_no_baseline(void **state)
     jr_oom_free(oom);
 }
 
+static void our_memory_is_the_tightest_groups_or_the_hosts(void **state)
+{
+    make_root();
+    size_t of_host = jr_memory_limit(root);
+    put("proc/self/cgroup", "0::/job/step\n");
+    put_kills(V2 "job/step/memory.events", 0);
+    put(V2 "job/step/memory.max", "max\n");
+    assert_int_equal(jr_memory_limit(root), of_host);
+    put(V2 "job/memory.max", "67108864\n");
+    assert_int_equal(jr_memory_limit(root), 64 * JR_MIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_kill_in_our_group_names_the_tightest_limit),
+        cmocka_unit_test(our_memory_is_the_tightest_groups_or_the_hosts),
         cmocka_unit_test(the_hosts_count_is_only_a_suspicion),
         cmocka_unit_test(without_counts_nothing_is_claimed),
         cmocka_unit_test(a_count_that_was_unreadable_is_no_baseline),
