@@ -15,10 +15,11 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import common
 from common import JAXRUN, MPICH, print_heading, print_row, verdict
 
 FAULTY = [sys.executable, str(Path(__file__).with_name("faulty.py"))]
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", 20))
+ROUNDS = common.rounds(20)
 # For the worst run. On one host, a kill and an exception have a tighter one.
 TARGET_SECONDS = 1.0
 TIGHTER_TARGETS = {"exception": 0.25, "SIGKILL": 0.25}

@@ -1,6 +1,5 @@
 """From a fault to the next attempt's first step, as a share of a cold start, beside torchrun."""
 
-import os
 import re
 import statistics
 import subprocess
@@ -9,12 +8,13 @@ import tempfile
 import time
 from pathlib import Path
 
+import common
 from common import JAXRUN, print_heading, print_row, verdict
 
 PROGRAM = str(Path(__file__).with_name("restarting.py"))
 TORCH = Path(__file__).resolve().parents[1] / ".cache/torch"
 RANKS = "4"
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", 10))
+ROUNDS = common.rounds(10)
 TARGETS = {"": 1.2, "--standby": 0.35}
 # The peer waits for five minutes after an exception.
 PATIENCE_SECONDS = 60

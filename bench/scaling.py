@@ -45,7 +45,7 @@ def measure(tasks: int) -> tuple[float, float, float]:
             lead.terminate()
     if (lead.returncode, others.returncode) != (143, 0):
         raise RuntimeError(f"the job of {tasks} tasks did not end as it was told to")
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak_kib) / 1000, seconds
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak_kib) * 1024 / 1e6, seconds
 
 
 def run() -> bool:

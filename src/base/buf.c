@@ -100,6 +100,8 @@ struct jr_blob *jr_blob_new(struct jr_span bytes)
 {
     struct jr_blob *blob = jr_realloc(NULL, 1, sizeof *blob + bytes.len + 1);
     jr_budget_take(JR_BLOB_OVERHEAD + bytes.len);
+    static uint64_t made;
+    blob->serial = ++made;
     blob->refs = 1;
     blob->len = bytes.len;
     if (bytes.len > 0)

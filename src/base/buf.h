@@ -39,7 +39,8 @@ void jr_buf_free(struct jr_buf *buf);
  * Every blob counts against the budget. */
 struct jr_blob {
     size_t refs, len;
-    char data[]; /* a NUL follows */
+    uint64_t serial; /* from 1; it names the blob without keeping it alive */
+    char data[];     /* a NUL follows */
 };
 
 /* Stands for a blob's header, and for the entry that holds it. */

@@ -85,6 +85,8 @@ void jr_attendance_claimed(struct jr_coordinator *co, const struct jr_event *eve
 
 void jr_attendance_failed(struct jr_coordinator *co, const struct jr_event *event)
 {
+    if (co->ranks[event->rank].has_failed)
+        return;
     co->ranks[event->rank].has_failed = true;
     jr_co_add_failure(co, jr_failure_copy(event->failure));
     if (!co->first_claim.options.recoverable && !co->config.independent)

@@ -222,13 +222,20 @@ static void admit(struct jr_service *service, struct jr_barrier *barrier,
                -1);
 }
 
+static bool is_open(struct jr_service *service, struct jr_span id)
+{
+    struct jr_map_node *node = jr_map_find(&service->barriers, id);
+    return node != NULL && JR_CONTAINER(node, struct jr_barrier, node)->arrived != NULL;
+}
+
+/* An open round needs no room: it has one call for each rank at most, and its end frees them. */
 static bool turn_away(struct jr_service *service, struct jr_incoming in)
 {
     const struct jr_request *request = in.request;
     if (request->rank < 0 || request->rank >= service->size)
         refuse(service, in.caller, request->key, request->counter, JR_INVALID_ARGUMENT,
                "Barrier was called by a rank that is not in the job");
-    else if (request->key.len >= jr_budget_room())
+    else if (request->key.len >= jr_budget_room() && !is_open(service, request->key))
         refuse(service, in.caller, request->key, request->counter, JR_RESOURCE_EXHAUSTED,
                jr_budget_refusal());
     else

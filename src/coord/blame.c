@@ -36,6 +36,8 @@ void jr_blame_free(struct jr_blame *blame)
 /* A bare exit status after a failed barrier is how a script that catches the error ends. */
 static bool follows_from_another(const struct jr_blame *blame, const struct jr_failure *failure)
 {
+    if (failure->rank < 0) /* a task's own */
+        return false;
     return failure->is_communication ||
            (failure->kind == JR_FAILURE_EXIT && blame->ranks[failure->rank].let_down_by >= 0);
 }

@@ -5,6 +5,7 @@
 #include "coord/request.h"
 
 #define JR_MAX_RANKS (1 << 20)
+#define JR_MAX_RANKS_PER_TASK 4096
 
 struct jr_service_options {
     int64_t register_timeout_ms, shutdown_timeout_ms;

@@ -15,7 +15,6 @@
 #define MAX_FRAME (1 << 20)
 #define HTTP2_FRAME_HEADER 9
 /* What these cost the budget, with what nghttp2, zlib and the owner keep for them. */
-#define SESSION_BYTES (32 * JR_KIB)
 #define STREAM_BYTES (2 * JR_KIB)
 #define QUEUED_FRAME_BYTES JR_KIB
 #define INFLATER_BYTES (48 * JR_KIB)
@@ -69,8 +68,7 @@ static void account_for_queue(struct jr_session *session)
 static bool is_overdrawing(struct jr_session *session)
 {
     /* JAX compresses every request, so one inflater is always allowed. */
-    session->is_greedy |=
-        jr_budget_is_overdrawn() && session->held > SESSION_BYTES + INFLATER_BYTES + JR_ALLOWANCE;
+    session->is_greedy |= jr_budget_is_overdrawn() && session->held > INFLATER_BYTES + JR_ALLOWANCE;
     return session->is_greedy;
 }
 
@@ -278,7 +276,6 @@ struct jr_session *jr_session_new(struct jr_session_hooks hooks)
 {
     struct jr_session *session = jr_alloc(1, sizeof *session);
     session->hooks = hooks;
-    jr_budget_hold(&session->held, SESSION_BYTES);
 
     nghttp2_session_callbacks *callbacks;
     nghttp2_option *option;

@@ -3,11 +3,10 @@
 
 #include "base/strlist.h"
 #include "coord/roster.h"
+#include "coord/service.h"
 #include "devices/plan.h"
 #include "link/dialer.h"
 #include "ranks/pattern.h"
-
-#define JR_MAX_RANKS_PER_TASK 4096
 
 /* The order of these is that of the options' values. */
 enum jr_service_choice { JR_SERVICE_AUTO, JR_SERVICE_NATIVE, JR_SERVICE_STOCK };

@@ -17,8 +17,10 @@
 #define WRITE_BYTES (64 * JR_KIB)
 /* One large reply must not keep the loop from everyone's heartbeats. */
 #define WRITES_PER_TURN 16
-/* Beyond one for each rank, these are accepted even when the budget has no room. */
+/* One connection for each rank, and these, are outside the budget. Each further one pays for the
+ * most that it can hold without being cut off. */
 #define SPARE_CONNECTIONS 64
+#define CONNECTION_BYTES (256 * JR_KIB)
 
 struct connection {
     LIST_ENTRY(connection) link, unflushed_link;
@@ -51,6 +53,7 @@ struct jr_endpoint {
     uint64_t last_id;
     struct jr_heartbeats *heartbeats;
     int first_rank, count, connection_count;
+    size_t held; /* of the budget */
     int64_t *patience_ms;
     bool warned;
 };
@@ -79,6 +82,18 @@ static void mark_flushed(struct connection *connection)
     connection->unflushed = false;
 }
 
+static int spare_connections(const struct jr_endpoint *endpoint)
+{
+    return endpoint->count + SPARE_CONNECTIONS - endpoint->connection_count;
+}
+
+static void count_connections(struct jr_endpoint *endpoint, int change)
+{
+    endpoint->connection_count += change;
+    jr_budget_hold(&endpoint->held,
+                   (size_t)JR_MAX(-spare_connections(endpoint), 0) * CONNECTION_BYTES);
+}
+
 static void warn_of_closing(struct jr_endpoint *endpoint, const char *which, const char *detail)
 {
     jr_log(endpoint->warned ? JR_LOG_DEBUG : JR_LOG_WARN,
@@ -94,7 +109,7 @@ static void close_connection(struct connection *connection)
         warn_of_closing(endpoint, "went on calling", jr_budget_refusal());
     else if (offence != NULL)
         warn_of_closing(endpoint, "did not speak gRPC", offence);
-    endpoint->connection_count--;
+    count_connections(endpoint, -1);
     mark_flushed(connection);
     LIST_REMOVE(connection, link);
     jr_session_free(connection->session);
@@ -245,13 +260,12 @@ static void on_ready(void *ctx, int events)
 static void on_accepted(void *ctx, int fd)
 {
     struct jr_endpoint *endpoint = ctx;
-    if (jr_budget_room() == 0 &&
-        endpoint->connection_count >= endpoint->count + SPARE_CONNECTIONS) {
+    if (spare_connections(endpoint) <= 0 && jr_budget_room() < CONNECTION_BYTES) {
         warn_of_closing(endpoint, "was one too many", jr_budget_refusal());
         close(fd);
         return;
     }
-    endpoint->connection_count++;
+    count_connections(endpoint, 1);
     struct connection *connection = jr_alloc(1, sizeof *connection);
     connection->endpoint = endpoint;
     connection->watch = jr_watch_new(fd, on_ready, connection);

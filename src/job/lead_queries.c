@@ -2,7 +2,7 @@
 #include "job/lead_state.h"
 #include "report/status.h"
 
-/* For each task. Its askers are fewer, unless they keep leaving before their answer. */
+/* For each task, on average. Its askers are fewer, unless they keep leaving before their answer. */
 #define MAX_WAITING 32
 
 static void answer(struct jr_lead *lead, struct jr_caller asker, const char *text)

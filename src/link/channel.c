@@ -1,7 +1,7 @@
 /* A frame is its length in 4 bytes, big-endian, and one message. An empty frame is a heartbeat.
  *
- * A task's ranks all ask for the same large values. So both ends keep the last one, and a reply
- * that repeats it leaves it out. Values never change, so no copy can go stale. */
+ * A task's ranks all ask for the same large values. So the receiver keeps the last one, and a
+ * reply that repeats it leaves it out. Values never change, so no copy can go stale. */
 #include "link/channel.h"
 
 #include <arpa/inet.h>
@@ -27,6 +27,7 @@ struct piece {
     STAILQ_ENTRY(piece) link;
     struct jr_blob *bytes;
     size_t sent;
+    size_t backlog; /* what it adds to the channel's */
 };
 
 struct jr_link_channel {
@@ -38,10 +39,11 @@ struct jr_link_channel {
 
     struct jr_buf in;
     STAILQ_HEAD(, piece) queue;
-    struct jr_buf out;                         /* follows the queue */
-    struct jr_blob *last_sent, *last_received; /* large values; may be NULL */
-    size_t queued;                             /* bytes */
-    size_t held;                               /* of the budget, by `in` and `out` */
+    struct jr_buf out;             /* follows the queue */
+    uint64_t last_sent;            /* the serial of a large value */
+    struct jr_blob *last_received; /* may be NULL */
+    size_t backlog;                /* the bytes that the queue holds for this peer alone */
+    size_t held;                   /* of the budget, by `in` and `out` */
 
     int64_t timeout_ms; /* 0 before the welcome */
     int64_t heard_at;
@@ -52,7 +54,8 @@ static void enqueue(struct jr_link_channel *channel, struct jr_blob *bytes)
 {
     struct piece *piece = jr_alloc(1, sizeof *piece);
     piece->bytes = bytes;
-    channel->queued += bytes->len;
+    piece->backlog = bytes->refs > 1 ? JR_BLOB_OVERHEAD : bytes->len;
+    channel->backlog += piece->backlog;
     STAILQ_INSERT_TAIL(&channel->queue, piece, link);
 }
 
@@ -60,7 +63,7 @@ static void dequeue(struct jr_link_channel *channel)
 {
     struct piece *piece = STAILQ_FIRST(&channel->queue);
     STAILQ_REMOVE_HEAD(&channel->queue, link);
-    channel->queued -= piece->bytes->len;
+    channel->backlog -= piece->backlog;
     jr_blob_unref(piece->bytes);
     free(piece);
 }
@@ -85,7 +88,6 @@ static void destroy(struct jr_link_channel *channel)
     jr_buf_free(&channel->in);
     jr_buf_free(&channel->out);
     account(channel);
-    jr_blob_unref(channel->last_sent);
     jr_blob_unref(channel->last_received);
     jr_timer_free(channel->flush_timer);
     jr_timer_free(channel->pulse_timer);
@@ -166,6 +168,14 @@ static void deliver(struct jr_link_channel *channel, struct jr_span bytes, bool 
     jr_decoded_message_release(&decoded);
 }
 
+static void shut_if_overdrawing(struct jr_link_channel *channel)
+{
+    account(channel);
+    size_t own = channel->held + channel->backlog;
+    if (!channel->is_closed && jr_budget_is_overdrawn() && own > JR_TLS_RECORD + JR_ALLOWANCE)
+        shut(channel, false, "jaxrun had no memory left for its messages");
+}
+
 static void deliver_frames(struct jr_link_channel *channel)
 {
     size_t at = 0;
@@ -183,11 +193,14 @@ static void deliver_frames(struct jr_link_channel *channel)
             deliver(channel, (struct jr_span){channel->in.data + at + HEADER, len},
                     ntohl(header) & REPEATS_VALUE);
         at += HEADER + len;
+        shut_if_overdrawing(channel);
     }
-    if (at == channel->in.len)
-        jr_buf_free(&channel->in);
-    else if (at > 0)
-        jr_buf_drop_front(&channel->in, at);
+    if (at == 0)
+        return;
+    /* In a new buffer, since the old one may have grown for a large message. */
+    JR_AUTO_BUF struct jr_buf old = channel->in;
+    channel->in = (struct jr_buf){0};
+    jr_buf_add(&channel->in, old.data + at, old.len - at);
 }
 
 static void read_some(struct jr_link_channel *channel)
@@ -203,10 +216,7 @@ static void read_some(struct jr_link_channel *channel)
         channel->heard_at = jr_loop_now();
         jr_buf_add(&channel->in, record, len);
         deliver_frames(channel);
-        account(channel);
-        if (!channel->is_closed && jr_budget_is_overdrawn() &&
-            channel->held + channel->queued > JR_ALLOWANCE)
-            shut(channel, false, "jaxrun had no memory left for its messages");
+        shut_if_overdrawing(channel);
     }
 }
 
@@ -306,7 +316,8 @@ static const char *add_frame(struct jr_link_channel *channel, const struct jr_me
     size_t copied = fields.len + value_bytes(message, SHARED_VALUE_BYTES);
     if (len > JR_MAX_LINK_MESSAGE)
         return "the reply is larger than 1 GiB";
-    if (message->kind == JR_MESSAGE_REPLY && copied > JR_MAX(jr_budget_room(), JR_ALLOWANCE))
+    bool was_asked_for = message->kind == JR_MESSAGE_REPLY || message->kind == JR_MESSAGE_ANSWER;
+    if (was_asked_for && copied > JR_MAX(jr_budget_room(), JR_ALLOWANCE))
         return jr_budget_refusal();
     jr_buf_add(&channel->out, &(uint32_t){htonl((uint32_t)len | flags)}, HEADER);
     jr_buf_add(&channel->out, fields.data, fields.len);
@@ -328,16 +339,16 @@ static const char *add_repeat(struct jr_link_channel *channel, struct jr_message
 void jr_channel_send(struct jr_link_channel *channel, const struct jr_message *message)
 {
     bool has_one = has_one_value(message);
-    const char *refusal = has_one && message->reply.entries[0].value == channel->last_sent
+    const char *refusal = has_one && message->reply.entries[0].value->serial == channel->last_sent
                               ? add_repeat(channel, *message)
                               : add_frame(channel, message, 0);
-    if (refusal != NULL)
+    if (refusal != NULL && message->kind == JR_MESSAGE_REPLY)
         add_frame(channel,
                   &(struct jr_message){JR_MESSAGE_REPLY, message->id,
                                        .reply = {JR_RESOURCE_EXHAUSTED, refusal}},
                   0);
     else if (has_one && message->reply.entries[0].value->len >= SHARED_VALUE_BYTES)
-        replace(&channel->last_sent, message->reply.entries[0].value);
+        channel->last_sent = message->reply.entries[0].value->serial;
     jr_timer_set(channel->flush_timer, 0);
 }
 

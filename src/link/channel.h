@@ -25,7 +25,8 @@ void jr_channel_free(struct jr_link_channel *channel);
 /* Sends heartbeats, and closes once the peer has been silent for `timeout_ms`. */
 void jr_channel_keep_alive(struct jr_link_channel *channel, int64_t timeout_ms);
 
-/* Queues it. Never calls a hook. */
+/* Queues it. Never calls a hook. A reply that is too large becomes an error, and such an answer is
+ * dropped: its asker has a deadline. */
 void jr_channel_send(struct jr_link_channel *channel, const struct jr_message *message);
 
 int jr_channel_fd(const struct jr_link_channel *channel);

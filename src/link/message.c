@@ -32,7 +32,7 @@ static void code_hello(struct jr_coder *coder, struct jr_hello *hello)
     JR_CODE(coder, hello->task, 0, INT32_MAX);
     JR_CODE(coder, hello->tasks, 1, INT32_MAX);
     JR_CODE(coder, hello->size, -1, JR_MAX_RANKS);
-    JR_CODE(coder, hello->local_size, 1, JR_MAX_RANKS);
+    JR_CODE(coder, hello->local_size, 1, JR_MAX_RANKS_PER_TASK);
     JR_CODE_64(coder, hello->instance);
     JR_CODE(coder, hello->patience_ms, 0, MAX_DURATION_MS);
     JR_CODE(coder, hello->next_attempt, 0, JR_MAX_RESTARTS);

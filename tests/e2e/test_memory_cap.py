@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import resource
 import socket
 import struct
 import zlib
@@ -141,10 +140,8 @@ def test_requests_that_inflate_to_more_than_the_cap_together(client):
 
 
 def test_idle_connections(server, client):
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with contextlib.ExitStack() as stack:
-        peers = [stack.enter_context(connect(client)) for _ in range(2100)]
+        peers = [stack.enter_context(connect(client)) for _ in range(400)]
         assert peers[-1].recv(1) == b""
         server.expect("closed a connection to the service that was one too many")
         assert client.call("Heartbeat", rank=0, incarnation=100).code == 0
@@ -177,6 +174,21 @@ def test_a_rank_on_another_task_sees_the_refusal_and_goes_on(jaxrun):
     assert (lead.status, follower.status) == (0, 0), (lead, follower)
     assert "RESOURCE_EXHAUSTED" in follower.out and REFUSAL in follower.out, follower
     assert "sum 2" in lead.out
+
+
+def test_a_deleted_value_is_not_kept_for_the_link_that_carried_it(jaxrun):
+    source = """
+        jax.devices()
+        if RANK == 1:
+            for key in "ab":
+                client().key_value_set_bytes(key, bytes(25 << 20))
+                client().blocking_key_value_get_bytes(key, 80_000)
+                client().key_value_delete(key)
+            client().key_value_set("done", "yes")
+        client().blocking_key_value_get("done", 80_000)
+    """
+    lead, follower = job_with_a_capped_lead(jaxrun, source)
+    assert (lead.status, follower.status) == (0, 0), (lead, follower)
 
 
 def test_a_link_whose_message_cannot_fit_is_named(jaxrun):

@@ -44,3 +44,15 @@ static inline void require_explained(const struct jr_error *err)
 {
     REQUIRE(err->status != 0 && err->message[0] != '\0');
 }
+
+/* `relay` reads a message and writes it again. What it has written, it must leave as it is. */
+static inline void require_stable_relay(struct jr_span input,
+                                        bool (*relay)(struct jr_span bytes, struct jr_buf *out))
+{
+    JR_AUTO_BUF struct jr_buf once = {0};
+    JR_AUTO_BUF struct jr_buf twice = {0};
+    if (!relay(input, &once))
+        return;
+    REQUIRE(relay(jr_buf_span(&once), &twice));
+    REQUIRE(jr_span_equal(jr_buf_span(&once), jr_buf_span(&twice)));
+}

@@ -73,6 +73,6 @@ static void serve(struct jr_span rest, size_t memory)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     serve(span_of_input(data, size), 1024 * JR_MIB);
-    serve(span_of_input(data, size), 160 * JR_KIB);
+    serve(span_of_input(data, size), 32 * JR_KIB);
     return 0;
 }

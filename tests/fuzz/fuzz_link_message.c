@@ -42,11 +42,6 @@ static bool relay(struct jr_span bytes, struct jr_buf *out)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    JR_AUTO_BUF struct jr_buf once = {0};
-    JR_AUTO_BUF struct jr_buf twice = {0};
-    if (!relay(span_of_input(data, size), &once))
-        return 0;
-    REQUIRE(relay(jr_buf_span(&once), &twice));
-    REQUIRE(jr_span_equal(jr_buf_span(&once), jr_buf_span(&twice)));
+    require_stable_relay(span_of_input(data, size), relay);
     return 0;
 }

@@ -180,9 +180,27 @@ static void counters_start_again_after_a_shutdown(void **state)
     assert_code(arrive(1, 0), JR_OK);
 }
 
+static void without_room_only_an_open_round_goes_on(void **state)
+{
+    form_job(2, false);
+    struct jr_request arrival = {JR_BARRIER, .key = jr_span_of("open"), .timeout_ms = 1000};
+    int first = send_call(arrival);
+    size_t rest = jr_budget_room();
+    jr_budget_take(rest);
+    int other = send_call((struct jr_request){JR_BARRIER, .key = jr_span_of("new")});
+    arrival.rank = 1;
+    int last = send_call(arrival);
+    jr_budget_give_back(rest);
+    assert_code(other, JR_RESOURCE_EXHAUSTED);
+    assert_int_equal(answer_to(other)->payload, JR_PAYLOAD_BARRIER);
+    assert_code(first, JR_OK);
+    assert_code(last, JR_OK);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(without_room_only_an_open_round_goes_on),
         cmocka_unit_test(rounds_pass_with_their_counter),
         cmocka_unit_test(a_group_waits_only_for_its_own),
         cmocka_unit_test(a_call_that_does_not_belong_fails_the_round),

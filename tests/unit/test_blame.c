@@ -56,6 +56,17 @@ static void the_first_of_the_highest_place_wins(void **state)
     }
 }
 
+static void a_tasks_own_failure_follows_from_no_rank(void **state)
+{
+    for (const char *letter = "XC"; *letter != '\0'; letter++) {
+        struct jr_blame *blame = jr_blame_new(RANKS);
+        jr_blame_rank_left(blame, failure_of('X', 0));
+        jr_blame_rank_left(blame, failure_of('X', 1));
+        jr_blame_add(blame, failure_of(*letter, -1));
+        expect_cause(blame, *letter == 'X' ? "X-1" : "C-1", letter);
+    }
+}
+
 static void ranks_that_left(void **state)
 {
     /* "!C1": rank 1 fails with C. "-X1": it leaves with X. "+.1": it is back.
@@ -105,6 +116,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_of_the_highest_place_wins),
+        cmocka_unit_test(a_tasks_own_failure_follows_from_no_rank),
         cmocka_unit_test(ranks_that_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
