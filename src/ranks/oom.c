@@ -116,12 +116,6 @@ static int64_t tightest_limit(const struct jr_oom *oom)
     return tightest;
 }
 
-static size_t own_limit(int resource)
-{
-    struct rlimit limit;
-    return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
-}
-
 size_t jr_memory_limit(const char *root)
 {
     struct jr_oom place = {.root = (char *)root};
@@ -129,8 +123,10 @@ size_t jr_memory_limit(const char *root)
     JR_AUTO_FREE char *group = place.group;
     size_t of_group = (size_t)(group != NULL ? tightest_limit(&place) : NO_LIMIT);
     size_t of_host = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    size_t of_space = own_limit(RLIMIT_AS), of_data = own_limit(RLIMIT_DATA);
-    return JR_MIN(JR_MIN(of_group, of_host), JR_MIN(of_space, of_data));
+    struct rlimit space = {RLIM_INFINITY}, data = {RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &space);
+    getrlimit(RLIMIT_DATA, &data);
+    return JR_MIN(JR_MIN(of_group, of_host), JR_MIN(space.rlim_cur, data.rlim_cur));
 }
 
 char *jr_oom_explain(struct jr_oom *oom)
