@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 from support import machines, training
-from support.jobs import Processes
+from support.jobs import PROGRAM, Processes
 from support.submitting import SAVER
 from support.tasks import Tasks, statuses
 
@@ -101,7 +101,10 @@ def test_many_restarts_leak_nothing(jaxrun):
     )
     files, kib = zip(*(map(int, line.split()) for line in job.out.splitlines()), strict=True)
     assert len(files) == 501 and min(files[-50:]) == min(files[:50])
-    assert kib[-1] - kib[50] < 2048
+    # The report keeps a line for each failure. ASan's allocator takes about 2 MiB more as that list
+    # grows, and finds leaks by itself.
+    is_sanitized = b"__asan_init" in PROGRAM.read_bytes()
+    assert kib[-1] - kib[50] < (4096 if is_sanitized else 512)
 
 
 @pytest.mark.parametrize(("number", "outcome"), [(15, "preempted"), (2, "cancelled")])
