@@ -29,6 +29,14 @@ bool jr_log_enabled(enum jr_log_level level)
     return level <= threshold;
 }
 
+enum jr_log_level jr_log_warn_at_most(int most, int *count)
+{
+    if (*count >= most)
+        return JR_LOG_DEBUG;
+    ++*count;
+    return JR_LOG_WARN;
+}
+
 void jr_log_set_sink(jr_log_sink *sink, void *ctx)
 {
     current_sink = sink;

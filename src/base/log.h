@@ -9,6 +9,8 @@ typedef void jr_log_sink(void *ctx, const char *line, size_t len);
 
 void jr_log_set_level(enum jr_log_level level);
 bool jr_log_enabled(enum jr_log_level level);
+/* For a warning that a peer can repeat: JR_LOG_WARN until `*count` is `most`, then JR_LOG_DEBUG. */
+enum jr_log_level jr_log_warn_at_most(int most, int *count);
 
 /* Sends lines to `sink`; with NULL, straight to stderr again. */
 void jr_log_set_sink(jr_log_sink *sink, void *ctx);

@@ -55,7 +55,7 @@ struct jr_endpoint {
     int first_rank, count, connection_count;
     size_t held; /* of the budget */
     int64_t *patience_ms;
-    bool warned;
+    int warnings;
 };
 
 static struct jr_span id_key(const uint64_t *id)
@@ -96,9 +96,8 @@ static void count_connections(struct jr_endpoint *endpoint, int change)
 
 static void warn_of_closing(struct jr_endpoint *endpoint, const char *which, const char *detail)
 {
-    jr_log(endpoint->warned ? JR_LOG_DEBUG : JR_LOG_WARN,
+    jr_log(jr_log_warn_at_most(1, &endpoint->warnings),
            "closed a connection to the service that %s: %s", which, detail);
-    endpoint->warned = true;
 }
 
 static void close_connection(struct connection *connection)

@@ -227,9 +227,7 @@ void jr_joining_welcomed(void *ctx, int task)
 
 void jr_joining_link_lost(struct jr_lead *lead, int task, const char *why)
 {
-    bool is_news = lead->warnings_of_leaving < MAX_WARNINGS_OF_LEAVING;
-    lead->warnings_of_leaving += is_news;
-    jr_log(is_news ? JR_LOG_WARN : JR_LOG_DEBUG,
+    jr_log(jr_log_warn_at_most(MAX_WARNINGS_OF_LEAVING, &lead->warnings_of_leaving),
            "task %d on %s left before the job had %s: %s; waiting for it again", task,
            lead->roster.hosts[task], lead->attempts > 0 ? "restarted" : "formed", why);
     proceed(lead);

@@ -50,10 +50,8 @@ static void drop(struct peer *peer)
 
 static void warn_of_refusal(const struct peer *peer, const char *reason)
 {
-    jr_log(peer->server->warnings < MAX_WARNINGS ? JR_LOG_WARN : JR_LOG_DEBUG,
-           "refused a task at %s: %s", jr_remote_address(jr_channel_fd(peer->channel)).text,
-           reason);
-    peer->server->warnings += peer->server->warnings < MAX_WARNINGS;
+    jr_log(jr_log_warn_at_most(MAX_WARNINGS, &peer->server->warnings), "refused a task at %s: %s",
+           jr_remote_address(jr_channel_fd(peer->channel)).text, reason);
 }
 
 static void on_closed(void *ctx, bool wrong_token, const char *why)
