@@ -1,14 +1,13 @@
 """What a lead spends on jobs of more and more tasks, each of 8 ranks, over real links."""
 
 import os
-import re
 import statistics
 import subprocess
 import time
 from pathlib import Path
 
 import plot
-from common import BUILD, JAXRUN, print_heading, print_row, verdict
+from common import BUILD, JAXRUN, print_heading, print_row, proc_number, verdict
 
 TASKS = BUILD / "bench/scale/tasks"
 COUNTS = (400, 1000, 2000, 4096)
@@ -36,16 +35,14 @@ def measure(tasks: int) -> tuple[float, float, float]:
             if others.stdout.readline() != b"done\n":
                 raise RuntimeError(f"the job of {tasks} tasks failed")
             seconds = time.monotonic() - began
-            agent = Path(
-                "/proc", Path(f"/proc/{lead.pid}/task/{lead.pid}/children").read_text().strip()
-            )
-            ticks = (agent / "stat").read_text().rpartition(")")[2].split()[11:13]
-            peak_kib = re.findall(r"VmHWM:\s*(\d+)", (agent / "status").read_text())[0]
+            agent = int(Path(f"/proc/{lead.pid}/task/{lead.pid}/children").read_text())
+            ticks = Path(f"/proc/{agent}/stat").read_text().rpartition(")")[2].split()[11:13]
+            peak_kib = proc_number(f"{agent}/status", "VmHWM")
         finally:
             lead.terminate()
     if (lead.returncode, others.returncode) != (143, 0):
         raise RuntimeError(f"the job of {tasks} tasks did not end as it was told to")
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak_kib) * 1024 / 1e6, seconds
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), peak_kib * 1024 / 1e6, seconds
 
 
 def run() -> bool:

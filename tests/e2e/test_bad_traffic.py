@@ -2,7 +2,6 @@
 
 import gzip
 import random
-import socket
 import struct
 import zlib
 
@@ -11,7 +10,6 @@ import h2.connection
 import h2.events
 import pytest
 from support import wire
-from support.jobs import PATIENCE
 
 MIB = 1 << 20
 
@@ -29,11 +27,6 @@ def client(jaxrun):
     assert server.wait().status == 143
 
 
-def connect(client):
-    host, port = client.address.split(":")
-    return socket.create_connection((host, int(port)), PATIENCE)
-
-
 def frame(body, flag=0, length=None):
     return struct.pack(">BI", flag, len(body) if length is None else length) + body
 
@@ -49,7 +42,7 @@ def status_of(client, data, method="InsertKeyValue"):
         ":path": client.path(method),
     }
     http.send_headers(1, headers.items())
-    with connect(client) as peer:
+    with client.connect() as peer:
         ended = False
         while True:
             while not ended and (room := min(http.local_flow_control_window(1), 16384)):
@@ -117,7 +110,7 @@ def test_a_value_of_256_mib(client):
     ids=["http1", "garbage"],
 )
 def test_what_is_not_http2_is_hung_up_on(client, data):
-    with connect(client) as peer, connect(client):
+    with client.connect() as peer, client.connect():
         peer.sendall(data)
         while peer.recv(MIB):
             pass

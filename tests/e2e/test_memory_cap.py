@@ -2,14 +2,13 @@
 
 import contextlib
 import itertools
-import socket
 import struct
 import zlib
 
 import hpack
 import pytest
 from support import wire
-from support.jobs import PATIENCE, ROOT
+from support.jobs import ROOT
 from support.tasks import TOKEN, free_port
 
 MIB = 1 << 20
@@ -47,11 +46,6 @@ def count_until_refused(call):
     return count
 
 
-def connect(client):
-    host, port = client.address.split(":")
-    return socket.create_connection((host, int(port)), PATIENCE)
-
-
 def http2_frame(kind, flags, stream, body=b""):
     return struct.pack(">I", len(body))[1:] + struct.pack(">BBI", kind, flags, stream) + body
 
@@ -67,7 +61,7 @@ def send_calls(peer, client, method, bodies, flags):
 
 def flood(client, method, body_of, flags=END_STREAM):
     """Makes calls and reads nothing, until the service hangs up."""
-    with connect(client) as peer, pytest.raises(ConnectionError):
+    with client.connect() as peer, pytest.raises(ConnectionError):
         send_calls(peer, client, method, map(body_of, range(1_000_000)), flags)
 
 
@@ -129,7 +123,7 @@ def test_requests_that_never_end(client):
 
 def test_requests_that_inflate_to_more_than_the_cap_together(client):
     count = 50
-    with connect(client) as peer, peer.makefile("rb") as replies:
+    with client.connect() as peer, peer.makefile("rb") as replies:
         send_calls(peer, client, "InsertKeyValue", [unfinished_request(8 * MIB)] * count, flags=0)
         refused = None
         while refused != 2 * count - 1:
@@ -141,7 +135,7 @@ def test_requests_that_inflate_to_more_than_the_cap_together(client):
 
 def test_idle_connections(server, client):
     with contextlib.ExitStack() as stack:
-        peers = [stack.enter_context(connect(client)) for _ in range(400)]
+        peers = [stack.enter_context(client.connect()) for _ in range(400)]
         assert peers[-1].recv(1) == b""
         server.expect("closed a connection to the service that was one too many")
         assert client.call("Heartbeat", rank=0, incarnation=100).code == 0

@@ -2,6 +2,7 @@
 
 import dataclasses
 import queue
+import socket
 import sys
 
 import grpc
@@ -92,6 +93,11 @@ class Client:
         )
         self.service_incarnation = 0
         self.recoverable = recoverable
+
+    def connect(self):
+        """A bare socket to the same service."""
+        host, port = self.address.split(":")
+        return socket.create_connection((host, int(port)), PATIENCE)
 
     def has(self, method):
         return method in self.service.methods_by_name
