@@ -66,8 +66,7 @@ static int oversee(struct jr_situation *situation, const struct jr_starter *star
                                      .working_dir = options->working_dir,
                                      .grace_ms = situation->config.grace_ms,
                                      .failure_grace_ms = situation->config.failure_grace_ms,
-                                     .heartbeat_timeout_ms = jr_heartbeat_timeout(options)},
-        err);
+                                     .heartbeat_timeout_ms = jr_heartbeat_timeout(options)});
 }
 
 int jr_fan_out(struct jr_situation *situation, struct jr_error *err)

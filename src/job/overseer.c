@@ -341,9 +341,8 @@ static void on_guard_gone(void *ctx)
     jr_timer_set(overseer->deadline, jr_loop_now() + HANG_UP_MS);
 }
 
-static int run(void *ctx, struct jr_guard guard)
+static int run(struct overseer *overseer, struct jr_guard guard)
 {
-    struct overseer *overseer = ctx;
     const struct jr_overseer_config *config = overseer->setup.config;
     struct jr_error err;
     jr_spawn_prepare();
@@ -374,7 +373,6 @@ static int run(void *ctx, struct jr_guard guard)
     jr_timer_free(overseer->deadline);
     jr_signals_free(overseer->signals);
     jr_loop_close();
-    jr_remove_tree(overseer->setup.scratch);
     return status;
 }
 
@@ -386,20 +384,28 @@ static int copy_own_program(const char *scratch, struct jr_error *err)
         jr_write_file(path, jr_buf_span(&program)) == 0 && chmod(path, 0700) == 0)
         return 0;
     jr_error_sys(err, JR_EXIT_USAGE, errno, "cannot copy jaxrun to %s", path);
-    jr_remove_tree(scratch);
     return jr_error_hint(err, "set TMPDIR to a folder with more room");
 }
 
-int jr_oversee(const struct jr_overseer_config *config, struct jr_error *err)
+static int run_in_scratch(void *ctx, struct jr_guard guard)
 {
+    struct overseer *overseer = ctx;
     struct jr_scratch scratch;
-    jr_guard_block_signals();
-    if (jr_scratch_make(&scratch, err) < 0)
-        return -1;
-    struct overseer overseer = {.setup = {.config = config, .scratch = scratch.path}, .status = -1};
-    int status = config->working_dir != NULL && copy_own_program(scratch.path, err) < 0
-                     ? -1
-                     : jr_guard_run(run, &overseer, scratch.path, &(int){-1});
+    struct jr_error err;
+    if (jr_scratch_make(&scratch, guard, &err) < 0)
+        return jr_error_print(&err);
+    overseer->setup.scratch = scratch.path;
+    bool copies = overseer->setup.config->working_dir != NULL;
+    int status = copies && copy_own_program(scratch.path, &err) < 0 ? jr_error_print(&err)
+                                                                    : run(overseer, guard);
+    jr_remove_tree(scratch.path);
     jr_scratch_free(&scratch);
     return status;
+}
+
+int jr_oversee(const struct jr_overseer_config *config)
+{
+    struct overseer overseer = {.setup = {.config = config}, .status = -1};
+    jr_guard_block_signals();
+    return jr_guard_run(run_in_scratch, &overseer, &(int){-1});
 }

@@ -15,5 +15,5 @@ struct jr_overseer_config {
     int64_t grace_ms, failure_grace_ms, heartbeat_timeout_ms;
 };
 
-/* Returns in two processes, as jr_task_run() does; or -1 if nothing was started. */
-JR_CHECKED int jr_oversee(const struct jr_overseer_config *config, struct jr_error *err);
+/* Returns in two processes, as jr_task_run() does. */
+int jr_oversee(const struct jr_overseer_config *config);

@@ -48,11 +48,12 @@ static int unpack_shim(const char *folder)
     return write_bundle(folder);
 }
 
-static int make_in(const char *parent, struct jr_scratch *scratch)
+static int make_in(const char *parent, struct jr_scratch *scratch, int to_guard)
 {
     JR_AUTO_FREE char *path = jr_format("%s" TEMPLATE, parent);
     if (mkdtemp(path) == NULL)
         return -1;
+    jr_write_all(to_guard, path, strlen(path) + 1); /* short, so a pipe takes all or none */
     *scratch = (struct jr_scratch){
         .path = jr_strdup(path),
         .shim_path = jr_format("%s" SHIM, path),
@@ -83,12 +84,13 @@ void jr_scratch_add_parents(struct jr_strings *parents)
     }
 }
 
-int jr_scratch_make(struct jr_scratch *scratch, struct jr_error *err)
+int jr_scratch_make(struct jr_scratch *scratch, struct jr_guard guard, struct jr_error *err)
 {
+    JR_AUTO_CLOSE int to_guard = guard.folders;
     JR_AUTO_STRINGS struct jr_strings parents = {0};
     jr_scratch_add_parents(&parents);
     for (size_t i = 0; i < parents.count; i++) {
-        if (make_in(parents.items[i], scratch) == 0)
+        if (make_in(parents.items[i], scratch, to_guard) == 0)
             return 0;
     }
     jr_error_sys(err, JR_EXIT_USAGE, errno, "cannot make a folder in TMPDIR, /dev/shm or /tmp");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/strlist.h"
+#include "ranks/guard.h"
 
 #define JR_SCRATCH_PREFIX "jaxrun-"
 
@@ -16,8 +17,10 @@ struct jr_scratch {
     int lock;
 };
 
-/* Makes the folder, in TMPDIR if that suits, and unpacks the shim into it. */
-JR_CHECKED int jr_scratch_make(struct jr_scratch *scratch, struct jr_error *err);
+/* Makes the folder, in TMPDIR if that suits, and unpacks the shim into it. The guard will remove
+ * it if the agent does not. Closes `guard.folders`. */
+JR_CHECKED int jr_scratch_make(struct jr_scratch *scratch, struct jr_guard guard,
+                               struct jr_error *err);
 /* Leaves the folder where it is. */
 void jr_scratch_free(struct jr_scratch *scratch);
 

@@ -106,7 +106,12 @@ static int run_agent(void *ctx, struct jr_guard guard)
         (signals = jr_signals_new(
              guard, (struct jr_signal_hooks){process, on_signal, on_guard_gone}, &err)) == NULL)
         return jr_error_print(&err);
-    run_task(process, guard.group);
+    if (jr_scratch_make(&process->scratch, guard, &err) == 0) {
+        run_task(process, guard.group);
+        jr_scratch_free(&process->scratch);
+    } else {
+        process->status = jr_error_print(&err);
+    }
     jr_signals_free(signals);
     jr_loop_close();
     return process->status;
@@ -115,12 +120,7 @@ static int run_agent(void *ctx, struct jr_guard guard)
 int jr_task_run(struct jr_job_config *config)
 {
     struct process process = {.config = config};
-    struct jr_error err;
     jr_guard_block_signals();
     jr_budget_fit_to(jr_memory_limit(""));
-    if (jr_scratch_make(&process.scratch, &err) < 0)
-        return jr_error_print(&err);
-    int status = jr_guard_run(run_agent, &process, process.scratch.path, &config->joining.listener);
-    jr_scratch_free(&process.scratch);
-    return status;
+    return jr_guard_run(run_agent, &process, &config->joining.listener);
 }

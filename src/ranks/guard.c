@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -96,43 +97,54 @@ static void kill_descendants(struct jr_pids spared)
              (sigtimedwait(&child_ended, NULL, &patience) >= 0 || errno != EAGAIN));
 }
 
-static int cannot_start(const char *scratch)
+static void remove_folders(int fd)
+{
+    JR_AUTO_BUF struct jr_buf paths = {0};
+    if (jr_read_all(fd, SIZE_MAX, &paths) < 0 && errno != EAGAIN)
+        return;
+    for (size_t at = 0; at < paths.len; at += strlen(paths.data + at) + 1)
+        jr_remove_tree(paths.data + at);
+}
+
+static int cannot_start(void)
 {
     struct jr_error err;
     jr_error_sys(&err, JR_EXIT_LOST, errno, "cannot start the agent");
     jr_error_hint(&err, "check the limits on processes and open files, with ulimit -a");
-    jr_remove_tree(scratch);
     return jr_error_print(&err);
 }
 
-int jr_guard_run(int (*agent)(void *ctx, struct jr_guard guard), void *ctx, const char *scratch,
-                 int *agents_fd)
+int jr_guard_run(int (*agent)(void *ctx, struct jr_guard guard), void *ctx, int *agents_fd)
 {
     /* A shell that execs us leaves us its children, such as the tee of `> >(tee log)`. */
     struct jr_pids children = jr_children();
     JR_AUTO_FREE pid_t *strangers = children.items;
     pid_t group = getpgrp();
-    int notices[2];
+    int notices[2], folders[2];
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    pid_t pid = pipe2(notices, O_CLOEXEC) < 0 ? -1 : fork();
+    bool has_pipes = pipe2(notices, O_CLOEXEC) == 0 && pipe2(folders, O_CLOEXEC | O_NONBLOCK) == 0;
+    pid_t pid = has_pipes ? fork() : -1;
     if (pid < 0)
-        return cannot_start(scratch);
+        return cannot_start();
     if (pid == 0) {
         close(notices[1]);
+        close(folders[0]);
         setpgid(0, 0);
         block(SIGTTOU); /* it writes to the terminal from the background */
         block(SIGCONT); /* which still continues it, and then shows that it was stopped */
         prctl(PR_SET_CHILD_SUBREAPER, 1);
         prctl(PR_SET_PDEATHSIG, SIGCONT); /* a stopped agent must still see the pipe close */
-        return agent(ctx, (struct jr_guard){notices[0], group});
+        return agent(ctx, (struct jr_guard){notices[0], group, folders[1]});
     }
 
     close(notices[0]);
+    close(folders[1]);
     jr_close_at(agents_fd);
     int status = relay_signals(pid, notices[1]);
     close(notices[1]);
     kill_descendants((struct jr_pids){strangers, children.count});
-    jr_remove_tree(scratch);
+    remove_folders(folders[0]);
+    close(folders[0]);
     if (WIFEXITED(status))
         return WEXITSTATUS(status);
     jr_log(JR_LOG_ERROR,

@@ -14,14 +14,14 @@
 struct jr_guard {
     int notices; /* ends when the guard has died */
     pid_t group; /* the guard's process group, which a shell puts in the foreground */
+    int folders; /* takes paths, each with its NUL, to remove once the agent has ended */
 };
 
 /* Blocks the signals that jaxrun handles. Call it before making anything that needs cleaning up. */
 void jr_guard_block_signals(void);
 
-/* Runs `agent` in a child. Returns in both processes, with the status to exit with; `scratch` is
- * a folder to remove if the agent dies without doing so. The guard closes `*agents_fd`.
+/* Runs `agent` in a child. Returns in both processes, with the status to exit with. The guard
+ * closes `*agents_fd`. Let the agent make any files: before it starts, a SIGKILL leaves them.
  *
  * On a SIGTSTP notice the agent must stop itself. The guard then stops, and continues it later. */
-int jr_guard_run(int (*agent)(void *ctx, struct jr_guard guard), void *ctx, const char *scratch,
-                 int *agents_fd);
+int jr_guard_run(int (*agent)(void *ctx, struct jr_guard guard), void *ctx, int *agents_fd);

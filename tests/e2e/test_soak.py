@@ -37,6 +37,16 @@ def test_launches_under_random_signals(jaxrun):
         assert list(jaxrun.scratch.iterdir()) == [], (launch, number)
 
 
+def test_a_kill_during_the_start_leaves_no_folder(jaxrun):
+    chance = random.Random(3)
+    for launch in range(300):
+        job = jaxrun.start("--", "true")
+        time.sleep(chance.uniform(0, 0.004))  # the random moment is the input
+        job.signal(signal.SIGKILL)
+        job.wait()
+        assert list(jaxrun.scratch.iterdir()) == [], launch
+
+
 def test_memory_and_descriptors_stay_flat_under_binary_output(jaxrun):
     block = random.Random(2).randbytes(10**6)
     (jaxrun.folder / "block").write_bytes(block)
