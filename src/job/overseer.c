@@ -288,8 +288,10 @@ static void on_child_ended(struct overseer *overseer, pid_t pid, int status)
 static void on_deadline(void *ctx)
 {
     struct overseer *overseer = ctx;
-    if (overseer->running == 0 || overseer->was_killed) /* only a reader holds us up */
+    if (overseer->running == 0 || overseer->was_killed) { /* only a reader holds us up */
+        jr_remove_tree(overseer->setup.scratch);          /* the guard may be gone */
         _exit(job_status(overseer));
+    }
     kill_all(overseer);
     jr_timer_set(overseer->deadline, jr_loop_now() + HANG_UP_MS);
 }

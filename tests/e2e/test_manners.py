@@ -198,16 +198,9 @@ def test_a_live_line_while_files_copy(jaxrun):
     """This ssh runs the command here, once the test lets it."""
     gate = jaxrun.folder / "gate"
     os.mkfifo(gate)
-    ssh = f"""\
-        #!/bin/sh
-        if [ -p {gate} ]; then cat {gate}; rm {gate}; fi
-        for command; do :; done
-        exec sh -c "$command"
-    """
-    (jaxrun.folder / jaxrun.script(ssh, "bin/ssh")).chmod(0o755)
+    env = jaxrun.local_ssh(f"if [ -p {gate} ]; then cat {gate}; rm {gate}; fi")
     jaxrun.script("print('ran')", "code/main.py")
     args = ("--hosts", "localhost", "--working-dir", "code", "code/main.py")
-    env = {"PATH": f"{jaxrun.folder}/bin:{jaxrun.env['PATH']}"}
     screen = Screen(jaxrun, PROGRAM, *args, env=env)
     screen.expect(r"\rjaxrun: \d+:\d\d copying files to localhost")
     gate.write_text("")
@@ -217,17 +210,9 @@ def test_a_live_line_while_files_copy(jaxrun):
 def test_a_live_line_while_the_tasks_that_jaxrun_starts_join(jaxrun):
     gate = jaxrun.folder / "gate"
     os.mkfifo(gate)
-    ssh = f"""\
-        #!/bin/sh
-        case "$*" in *127.0.0.2*) cat {gate};; esac
-        for command; do :; done
-        exec sh -c "$command"
-    """
-    (jaxrun.folder / jaxrun.script(ssh, "bin/ssh")).chmod(0o755)
+    env = jaxrun.local_ssh(f'case "$*" in *127.0.0.2*) cat {gate};; esac')
     args = ("--hosts", "127.0.0.1,127.0.0.2", "--tag", "never", "--", "sh", "-c", "echo ran >&2")
-    screen = Screen(
-        jaxrun, PROGRAM, *args, env={"PATH": f"{jaxrun.folder}/bin:{jaxrun.env['PATH']}"}
-    )
+    screen = Screen(jaxrun, PROGRAM, *args, env=env)
     screen.expect(r"\rjaxrun: \d+:\d\d waiting for 1 of 2 tasks: task 1 on 127.0.0.2")
     gate.write_text("")
     assert left_on(screen)[-3:] == ["ran", "ran", ""] and screen.job.status == 0, screen.text

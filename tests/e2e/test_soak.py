@@ -7,10 +7,14 @@ import signal
 import subprocess
 import time
 
-from support.jobs import children_of, peak_memory_mib
+import pytest
+from support.jobs import Processes, children_of, descendants_of, peak_memory_mib
 
 SCALE = int(os.environ.get("JAXRUN_TEST_SOAK", 1))
 SIGNALS = [0, 0, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGKILL]
+IN_EACH_ROLE = pytest.mark.parametrize(
+    "where", [(), ("--hosts", "localhost")], ids=["a task", "an overseer"]
+)
 
 
 def test_launches_under_random_signals(jaxrun):
@@ -37,14 +41,29 @@ def test_launches_under_random_signals(jaxrun):
         assert list(jaxrun.scratch.iterdir()) == [], (launch, number)
 
 
-def test_a_kill_during_the_start_leaves_no_folder(jaxrun):
+@IN_EACH_ROLE
+def test_a_kill_during_the_start_leaves_no_folder(jaxrun, where):
+    env = jaxrun.local_ssh()
     chance = random.Random(3)
     for launch in range(300):
-        job = jaxrun.start("--", "true")
+        job = jaxrun.start(*where, "--", "true", env=env)
         time.sleep(chance.uniform(0, 0.004))  # the random moment is the input
         job.signal(signal.SIGKILL)
         job.wait()
         assert list(jaxrun.scratch.iterdir()) == [], launch
+
+
+@IN_EACH_ROLE
+def test_a_kill_while_nobody_reads_leaves_no_folder(jaxrun, where):
+    reader, writer = os.pipe()
+    with open(reader, "rb", buffering=0) as output, open(writer, "wb") as stdout:
+        job = jaxrun.start(*where, "--", "yes", stdout=stdout, env=jaxrun.local_ssh())
+        stdout.close()
+        assert output.read(1)
+        processes = Processes(descendants_of(job.pid))
+        job.signal(signal.SIGKILL)
+        processes.assert_all_end()
+    assert list(jaxrun.scratch.iterdir()) == []
 
 
 def test_memory_and_descriptors_stay_flat_under_binary_output(jaxrun):

@@ -196,9 +196,7 @@ def test_a_rank_for_each_device_or_core(jaxrun, host, word, env, expected):
 
 
 def test_variables_reach_the_tasks_that_jaxrun_starts(jaxrun):
-    ssh = '#!/bin/sh\nunset PET_NPROC_PER_NODE\nfor command; do :; done\nexec sh -c "$command"\n'
-    (jaxrun.folder / jaxrun.script(ssh, "bin/ssh")).chmod(0o755)
-    env = pet("NPROC_PER_NODE=2 NNODES=5") | {"PATH": f"{jaxrun.folder}/bin:{jaxrun.env['PATH']}"}
+    env = pet("NPROC_PER_NODE=2 NNODES=5") | jaxrun.local_ssh("unset PET_NPROC_PER_NODE")
     job = jaxrun.ok("--hosts", "localhost", "--", "printenv", "JAXRUN_SIZE", env=env)
     assert sorted(job.out.splitlines()) == ["[0] 2", "[1] 2"]
 

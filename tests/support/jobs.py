@@ -131,6 +131,12 @@ class Launcher:
     def jax_script(self, source, name="main.py"):
         return self.script(JAX_PRELUDE + textwrap.dedent(source), name)
 
+    def local_ssh(self, first=""):
+        """The variables for an ssh that runs `first`, and then its command on this host."""
+        ssh = f'#!/bin/sh\n{first}\nfor command; do :; done\nexec sh -c "$command"\n'
+        (self.folder / self.script(ssh, "bin/ssh")).chmod(0o755)
+        return {"PATH": f"{self.folder}/bin:{self.env['PATH']}"}
+
     def spawn(self, *command, env=None, **options):
         """A variable that `env` sets to None is left out."""
         env = {name: value for name, value in (self.env | (env or {})).items() if value is not None}
@@ -182,6 +188,10 @@ def children_of(pid):
             if int(stat.read_text().rpartition(")")[2].split()[1]) == pid:
                 children.append(int(stat.parent.name))
     return children
+
+
+def descendants_of(pid):
+    return [found for child in children_of(pid) for found in (child, *descendants_of(child))]
 
 
 def peak_memory_mib(pid):
