@@ -45,12 +45,14 @@ def test_launches_under_random_signals(jaxrun):
 def test_a_kill_during_the_start_leaves_no_folder(jaxrun, where):
     env = jaxrun.local_ssh()
     chance = random.Random(3)
+    descriptors = len(os.listdir("/proc/self/fd"))
     for launch in range(300):
         job = jaxrun.start(*where, "--", "true", env=env)
         time.sleep(chance.uniform(0, 0.004))  # the random moment is the input
         job.signal(signal.SIGKILL)
         job.wait()
         assert list(jaxrun.scratch.iterdir()) == [], launch
+    assert len(os.listdir("/proc/self/fd")) < descriptors + 30, "ended jobs hold descriptors"
 
 
 @IN_EACH_ROLE

@@ -44,7 +44,8 @@ class Job:
         self.process = subprocess.Popen([str(word) for word in command], **options)
         self.pid = self.process.pid
         self.raw = {"out": bytearray(), "err": bytearray()}
-        self._selector = selectors.DefaultSelector()
+        # Not epoll: a test keeps up to thousands of ended jobs, and each would hold a descriptor.
+        self._selector = selectors.PollSelector()
         for name, pipe in [("out", self.process.stdout), ("err", self.process.stderr)]:
             if pipe:
                 self._selector.register(pipe, selectors.EVENT_READ, name)
